@@ -1,0 +1,50 @@
+//! gpool's scheduler for one GPU. Reports and the time go in; grants and the next deadline come out.
+//!
+//! It reads no clock and does no I/O, so the daemon and the tests drive the same code. It trusts no
+//! report: any numbers are survivable.
+
+#![forbid(unsafe_code)]
+
+mod cap;
+mod rounds;
+mod scheduler;
+pub mod shares;
+mod timeline;
+mod usage;
+
+pub use scheduler::{Activity, Grant, Scheduler, Terms};
+pub use timeline::Batch;
+pub use usage::Usage;
+
+/// A time or a duration, in nanoseconds.
+pub type Nanos = u64;
+
+pub const MICROSECOND: Nanos = 1_000;
+pub const MILLISECOND: Nanos = 1_000_000;
+pub const SECOND: Nanos = 1_000_000_000;
+
+/// The most GPU time that a job can owe, or be believed to have in flight. It bounds the wait that
+/// follows a kernel which ran for hours.
+const MOST_DEBT: Nanos = 10 * SECOND;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobId(pub u64);
+
+/// One of a job's processes. The hardware gives its turns to these, not to jobs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ClientId {
+    pub job: JobId,
+    pub slot: usize,
+}
+
+/// A part of a GPU's time, in millionths.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Part(pub u32);
+
+impl Part {
+    pub const ALL: Self = Self(1_000_000);
+
+    pub fn fraction(self) -> f64 {
+        f64::from(self.0) / f64::from(Self::ALL.0)
+    }
+}

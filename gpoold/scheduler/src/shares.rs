@@ -1,0 +1,69 @@
+//! From the shares that were stated to the part that each job is sure of.
+
+use std::collections::BTreeMap;
+
+use crate::Part;
+
+/// What the jobs with no stated share get between them, at least.
+pub const UNSTATED_FLOOR: Part = Part(50_000);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Claim {
+    pub user: u32,
+    pub stated: Option<Part>,
+}
+
+/// Each claim's part, in order. Stated shares are scaled down in proportion if they do not fit.
+/// The other jobs split the rest: equally among their users, then among each user's jobs.
+pub fn resolve(claims: &[Claim]) -> Vec<Part> {
+    let mut unstated = BTreeMap::<u32, u64>::new();
+    for claim in claims.iter().filter(|claim| claim.stated.is_none()) {
+        *unstated.entry(claim.user).or_default() += 1;
+    }
+    let all = u64::from(Part::ALL.0);
+    let room = if unstated.is_empty() { all } else { all - u64::from(UNSTATED_FLOOR.0) };
+    let stated: u64 = claims.iter().filter_map(|claim| claim.stated).map(|p| u64::from(p.0)).sum();
+    let rest = all - stated.min(room);
+
+    let part = |claim: &Claim| match claim.stated {
+        Some(share) => u64::from(share.0) * room / stated.max(room),
+        None => rest / unstated.len() as u64 / unstated[&claim.user],
+    };
+    claims.iter().map(|claim| Part(part(claim).max(1) as u32)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn percent(claims: &[(u32, Option<u32>)]) -> Vec<f64> {
+        let claim = |&(user, stated): &(u32, Option<u32>)| Claim {
+            user,
+            stated: stated.map(|percent| Part(percent * 10_000)),
+        };
+        let parts = resolve(&claims.iter().map(claim).collect::<Vec<_>>());
+        parts.iter().map(|part| f64::from(part.0) / 10_000.0).collect()
+    }
+
+    #[test]
+    fn stated_shares_that_fit_are_kept() {
+        assert_eq!(percent(&[(1, Some(30))]), [30.0]);
+        assert_eq!(percent(&[(1, Some(30)), (2, Some(70))]), [30.0, 70.0]);
+    }
+
+    #[test]
+    fn stated_shares_that_do_not_fit_are_scaled() {
+        assert_eq!(percent(&[(1, Some(90)), (2, Some(70))]), [56.25, 43.75]);
+    }
+
+    #[test]
+    fn the_rest_goes_by_user_then_by_job() {
+        let parts = percent(&[(1, Some(40)), (2, None), (3, None), (3, None)]);
+        assert_eq!(parts, [40.0, 30.0, 15.0, 15.0]);
+    }
+
+    #[test]
+    fn jobs_without_a_share_keep_their_floor() {
+        assert_eq!(percent(&[(1, Some(100)), (2, None), (3, None)]), [95.0, 2.5, 2.5]);
+    }
+}

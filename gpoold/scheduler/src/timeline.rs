@@ -1,0 +1,218 @@
+//! Works out whose time it was.
+//!
+//! A process knows when each batch of its work was ready and when it ended, but that span includes
+//! the turns that the hardware gave to others. So the GPU's time is cut at every ending, and each
+//! piece is divided among the processes that had work in it. Every busy nanosecond is charged once:
+//! expectations steer the division, but only measured time is ever handed out.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::{ClientId, JobId, MILLISECOND, MOST_DEBT, Nanos};
+
+/// About one hardware turn. That a batch has just ended says nothing about who had the GPU
+/// longer ago than this. It need not match the hardware's.
+const TURN: Nanos = 2 * MILLISECOND;
+
+/// How many unsettled batches are kept for a process. Later ones are merged into the last.
+const MOST_UNSETTLED: usize = 4096;
+
+/// Batches are queued by their ends. One on another stream that began earlier is among the next few.
+const LOOK_AHEAD: usize = 16;
+
+/// A run of launches, measured as one.
+#[derive(Clone, Copy, Debug)]
+pub struct Batch {
+    /// When it was ready to run.
+    pub start: Nanos,
+    pub end: Nanos,
+    /// How long it would probably take with the GPU to itself.
+    pub expected: Nanos,
+}
+
+#[derive(Debug, Default)]
+struct Track {
+    ended: VecDeque<Batch>,
+    /// The start and the expected time of the oldest batch that has not ended.
+    running: Option<(Nanos, Nanos)>,
+    /// What has been charged toward the batch that ends next.
+    charged: Nanos,
+}
+
+impl Track {
+    fn busy_since(&self) -> Option<Nanos> {
+        let ended = self.ended.iter().take(LOOK_AHEAD).map(|batch| batch.start);
+        ended.chain(self.running.map(|(start, _)| start)).min()
+    }
+
+    fn expected_left(&self) -> Nanos {
+        let next = self.ended.front().map(|batch| batch.expected);
+        next.or(self.running.map(|(_, expected)| expected))
+            .unwrap_or(0)
+            .saturating_sub(self.charged)
+    }
+}
+
+/// One busy process's claim on a piece of time.
+struct Claim {
+    client: ClientId,
+    /// For how much of the piece it had work.
+    present: Nanos,
+    expected: Nanos,
+    got: Nanos,
+}
+
+#[derive(Debug, Default)]
+pub struct Timeline {
+    tracks: BTreeMap<ClientId, Track>,
+    /// All time before this has been charged.
+    settled: Nanos,
+}
+
+impl Timeline {
+    pub fn push(&mut self, client: ClientId, batch: Batch) {
+        let ended = &mut self.tracks.entry(client).or_default().ended;
+        let end = batch.end.max(ended.back().map_or(0, |last| last.end));
+        let expected = batch.expected.min(MOST_DEBT);
+        let full = ended.len() >= MOST_UNSETTLED;
+        match ended.back_mut() {
+            Some(last) if full => {
+                (last.end, last.expected) = (end, (last.expected + expected).min(MOST_DEBT));
+            }
+            _ => ended.push_back(Batch { start: batch.start.min(end), end, expected }),
+        }
+    }
+
+    pub fn set_running(&mut self, client: ClientId, running: Option<(Nanos, Nanos)>) {
+        self.tracks.entry(client).or_default().running = running;
+    }
+
+    /// Forgets the processes that `keep` rejects, once all that they reported has been charged.
+    pub fn retain(&mut self, keep: impl Fn(ClientId) -> bool) {
+        self.tracks.retain(|client, track| keep(*client) || !track.ended.is_empty());
+    }
+
+    /// The expected time of a process's work that has not been charged, given its own figure for
+    /// the work that it has not reported.
+    pub fn uncharged(&self, client: ClientId, unreported: Nanos) -> Nanos {
+        let Some(track) = self.tracks.get(&client) else { return unreported };
+        let reported = track.ended.iter().map(|batch| batch.expected).sum::<Nanos>();
+        let next = track.ended.front().map_or(unreported, |batch| batch.expected);
+        (reported + unreported).saturating_sub(track.charged.min(next))
+    }
+
+    /// Charges the time up to `horizon`, before which no process has anything more to report.
+    pub fn settle(&mut self, horizon: Nanos, mut charge: impl FnMut(JobId, Nanos)) {
+        while let Some((end, client)) = self.next_ending().filter(|(end, _)| *end <= horizon) {
+            self.divide(end, Some(client), &mut charge);
+            if let Some(track) = self.tracks.get_mut(&client) {
+                track.ended.pop_front();
+                track.charged = 0;
+            }
+        }
+        // Long kernels are charged as they run. The last turn waits for whichever batch ends next.
+        if horizon.saturating_sub(self.settled) > 3 * TURN {
+            self.divide(horizon - TURN, None, &mut charge);
+        }
+    }
+
+    fn next_ending(&self) -> Option<(Nanos, ClientId)> {
+        let ending =
+            |(client, track): (&ClientId, &Track)| Some((track.ended.front()?.end, *client));
+        self.tracks.iter().filter_map(ending).min()
+    }
+
+    /// Divides the time from `settled` to `end`. Nothing ends inside it, so each process that has
+    /// work in it has work from some moment until `end`.
+    fn divide(
+        &mut self,
+        end: Nanos,
+        ender: Option<ClientId>,
+        charge: &mut impl FnMut(JobId, Nanos),
+    ) {
+        let claim = |(client, track): (&ClientId, &Track)| {
+            let present = end.saturating_sub(track.busy_since()?.max(self.settled));
+            let expected = track.expected_left().min(present);
+            (present > 0).then_some(Claim { client: *client, present, expected, got: 0 })
+        };
+        let mut claims: Vec<Claim> = self.tracks.iter().filter_map(claim).collect();
+        claims.sort_by_key(|claim| std::cmp::Reverse(claim.present));
+
+        // Until the second process had work, the first had the GPU to itself.
+        let mut left = claims.get(1).map_or(0, |second| second.present);
+        let Some(first) = claims.first_mut() else { return };
+        first.got = first.present - left;
+        // A batch that has just ended is known to have had the last turn, so it is served first.
+        let ended = |claim: &Claim| Some(claim.client) == ender;
+        let turn =
+            claims.iter().find(|claim| ended(claim)).map_or(0, |claim| claim.expected.min(TURN));
+        pour(&mut claims, &mut left, |claim| if ended(claim) { turn } else { 0 });
+        pour(&mut claims, &mut left, |claim| claim.expected.min(turn));
+        // Turns are equal, but nobody runs for longer than its work takes.
+        pour(&mut claims, &mut left, |claim| claim.expected);
+        // What remains is switching, or work that took longer than expected.
+        pour(&mut claims, &mut left, |claim| claim.present);
+
+        for claim in claims {
+            if let Some(track) = self.tracks.get_mut(&claim.client) {
+                track.charged = track.charged.saturating_add(claim.got);
+            }
+            charge(claim.client.job, claim.got);
+        }
+        self.settled = end;
+    }
+}
+
+/// Hands out `left` equally, stopping each claim at its `limit`.
+fn pour(claims: &mut [Claim], left: &mut Nanos, limit: impl Fn(&Claim) -> Nanos) {
+    claims.sort_by_key(|claim| limit(claim).saturating_sub(claim.got));
+    let count = claims.len();
+    for (served, claim) in claims.iter_mut().enumerate() {
+        let portion = limit(claim).saturating_sub(claim.got).min(*left / (count - served) as Nanos);
+        claim.got += portion;
+        *left -= portion;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What each job is charged for these (job, start, end, expected), all in microseconds.
+    fn charges(batches: &[(u64, Nanos, Nanos, Nanos)]) -> [Nanos; 2] {
+        let mut timeline = Timeline::default();
+        for &(job, start, end, expected) in batches {
+            let batch = Batch { start: start * 1000, end: end * 1000, expected: expected * 1000 };
+            timeline.push(ClientId { job: JobId(job), slot: 0 }, batch);
+        }
+        let mut charged = [0; 2];
+        timeline.settle(crate::SECOND, |job, time| charged[job.0 as usize] += time);
+        charged.map(|time| time / 1000)
+    }
+
+    #[test]
+    fn a_job_alone_pays_what_was_measured_whatever_was_expected() {
+        assert_eq!(charges(&[(0, 100, 600, 1), (0, 900, 1000, 5000)]), [600, 0]);
+    }
+
+    #[test]
+    fn overlapping_streams_are_charged_once() {
+        assert_eq!(charges(&[(0, 200, 500, 300), (0, 0, 800, 500)]), [800, 0]);
+    }
+
+    #[test]
+    fn waiting_for_another_jobs_turn_is_free() {
+        let batches = [(0, 0, 500, 500), (0, 500, 1000, 500), (1, 100, 1200, 200)];
+        assert_eq!(charges(&batches), [1000, 200]);
+    }
+
+    #[test]
+    fn a_long_kernel_pays_for_the_turns_in_which_nothing_ended() {
+        let batches = [(0, 0, 200, 200), (0, 200, 2400, 200), (1, 0, 4400, 4000)];
+        assert_eq!(charges(&batches), [400, 4000]);
+    }
+
+    #[test]
+    fn two_long_kernels_split_their_overlap() {
+        assert_eq!(charges(&[(0, 0, 20_000, 20_000), (1, 0, 60_000, 50_000)]), [10_000, 50_000]);
+    }
+}

@@ -1,0 +1,229 @@
+//! A GPU, its jobs and their shims on virtual time, around the real scheduler.
+
+use std::collections::VecDeque;
+
+use gpool_scheduler::*;
+
+/// How late the scheduler hears that it should look.
+const LATENCY: Nanos = 100 * MICROSECOND;
+
+/// A job loops: launch a burst, wait for it, sleep for 0.5 to 1.5 times the gap.
+#[derive(Clone, Copy, Debug)]
+pub struct Load {
+    pub percent: u32,
+    pub cap: Option<u32>,
+    pub kernel: Nanos,
+    pub burst: u64,
+    pub gap: Nanos,
+    pub processes: usize,
+}
+
+impl Load {
+    pub fn saturating(percent: u32, kernel: Nanos) -> Self {
+        Self { percent, cap: None, kernel, burst: u64::MAX, gap: 0, processes: 1 }
+    }
+
+    pub fn bursty(percent: u32, kernel: Nanos, burst: u64, gap: Nanos) -> Self {
+        Self { burst, gap, ..Self::saturating(percent, kernel) }
+    }
+
+    pub fn terms(&self) -> Terms {
+        let part = |percent| Part(percent * 10_000);
+        Terms { weight: part(self.percent), cap: self.cap.map(part), paused: false }
+    }
+}
+
+struct Queued {
+    launched: Nanos,
+    length: Nanos,
+    left: Nanos,
+}
+
+struct Process {
+    id: ClientId,
+    load: Load,
+    queue: VecDeque<Queued>,
+    last_end: Nanos,
+    to_launch: u64,
+    wakes_at: Nanos,
+    frozen: bool,
+    said_wants: bool,
+}
+
+impl Process {
+    fn in_flight(&self) -> Nanos {
+        self.queue.iter().map(|batch| batch.length).sum()
+    }
+
+    fn wants(&self, now: Nanos) -> bool {
+        !self.queue.is_empty() || now >= self.wakes_at
+    }
+}
+
+pub struct Node {
+    pub scheduler: Scheduler,
+    pub now: Nanos,
+    pub turn: Nanos,
+    pub switch: Nanos,
+    /// The percentage of the last run that went on switching.
+    pub switching: f64,
+    processes: Vec<Process>,
+    grants: Vec<Grant>,
+    ran: Vec<Nanos>,
+    poll_at: Nanos,
+    /// The process that has the GPU, and when its turn begins.
+    owner: (usize, Nanos),
+    random: fastrand::Rng,
+}
+
+impl Node {
+    pub fn new(loads: &[Load]) -> Self {
+        let mut node = Self {
+            scheduler: Scheduler::default(),
+            now: SECOND,
+            turn: 2 * MILLISECOND,
+            switch: 50 * MICROSECOND,
+            switching: 0.0,
+            processes: Vec::new(),
+            grants: Vec::new(),
+            ran: Vec::new(),
+            poll_at: 0,
+            owner: (0, 0),
+            random: fastrand::Rng::with_seed(1),
+        };
+        loads.iter().for_each(|load| node.start(*load));
+        node
+    }
+
+    pub fn start(&mut self, load: Load) {
+        let job = self.grants.len();
+        self.processes.extend((0..load.processes).map(|slot| Process {
+            id: ClientId { job: JobId(job as u64), slot },
+            load,
+            queue: VecDeque::new(),
+            last_end: 0,
+            to_launch: load.burst,
+            wakes_at: 0,
+            frozen: false,
+            said_wants: false,
+        }));
+        self.grants.push(Grant::default());
+        self.ran.push(0);
+        self.set_terms(job, load.terms());
+    }
+
+    pub fn set_terms(&mut self, job: usize, terms: Terms) {
+        self.scheduler.handle_terms(self.now, JobId(job as u64), terms);
+        self.poll_at = self.now;
+    }
+
+    /// As `SIGSTOP` does: the job's last words stay on its page.
+    pub fn freeze(&mut self, job: usize) {
+        let of_job = self.processes.iter_mut().filter(|process| process.id.job.0 == job as u64);
+        of_job.for_each(|process| process.frozen = true);
+    }
+
+    /// Runs for a while, and gives the percentage of that time for which each job had the GPU.
+    pub fn run(&mut self, time: Nanos) -> Vec<f64> {
+        let end = self.now + time;
+        self.ran.fill(0);
+        self.switching = 0.0;
+        while self.now < end {
+            if self.now >= self.poll_at {
+                self.poll();
+            }
+            self.launch();
+            let wakings = self.processes.iter().map(|process| process.wakes_at);
+            let next = wakings.filter(|at| *at > self.now).fold(self.poll_at.min(end), Nanos::min);
+            self.execute(next);
+        }
+        self.switching *= 100.0 / time as f64;
+        self.ran.iter().map(|ran| 100.0 * *ran as f64 / time as f64).collect()
+    }
+
+    fn poll(&mut self) {
+        for process in self.processes.iter().filter(|process| !process.frozen) {
+            let running = |batch: &Queued| (batch.launched.max(process.last_end), batch.length);
+            let activity = Activity {
+                seen_at: self.now,
+                running: process.queue.front().map(running),
+                in_flight: process.in_flight(),
+                wants: process.wants(self.now),
+            };
+            self.scheduler.handle_activity(process.id, activity);
+        }
+        self.poll_at = self.scheduler.poll(self.now);
+        assert!(self.poll_at > self.now);
+        for (job, grant) in self.grants.iter_mut().enumerate() {
+            *grant = self.scheduler.grant(JobId(job as u64)).unwrap();
+        }
+    }
+
+    fn launch(&mut self) {
+        let now = self.now;
+        for process in self.processes.iter_mut().filter(|process| !process.frozen) {
+            let grant = &mut self.grants[process.id.job.0 as usize];
+            let mut ring = false;
+            while now >= process.wakes_at && process.to_launch > 0 && grant.token > 0 {
+                let backlog: Nanos = process.queue.iter().map(|batch| batch.left).sum();
+                if backlog >= grant.window && process.queue.len() >= 2 {
+                    break;
+                }
+                let kernels = grant.batch.min(grant.token).div_ceil(process.load.kernel);
+                let kernels = kernels.min(process.to_launch);
+                let length = kernels * process.load.kernel;
+                process.queue.push_back(Queued { launched: now, length, left: length });
+                process.to_launch -= kernels;
+                grant.token = grant.token.saturating_sub(length);
+                ring |= grant.token == 0;
+            }
+            let wants = process.wants(now);
+            ring |= wants != process.said_wants && (grant.attentive || grant.token == 0);
+            process.said_wants = wants;
+            if ring {
+                self.poll_at = self.poll_at.min(now + LATENCY);
+            }
+        }
+    }
+
+    /// Runs the GPU until `until`, or until something ends.
+    fn execute(&mut self, until: Nanos) {
+        let (owner, began) = self.owner;
+        if self.processes[owner].queue.is_empty() || self.now >= began + self.turn {
+            let count = self.processes.len();
+            let mut others = (1..=count).map(|step| (owner + step) % count);
+            let Some(next) = others.find(|next| !self.processes[*next].queue.is_empty()) else {
+                self.now = until;
+                return;
+            };
+            self.owner = (next, self.now + if next == owner { 0 } else { self.switch });
+        }
+        let (owner, began) = self.owner;
+        if self.now < began {
+            self.switching += (began.min(until) - self.now) as f64;
+            self.now = began.min(until);
+            return;
+        }
+        let process = &mut self.processes[owner];
+        let batch = process.queue.front_mut().unwrap();
+        let step = batch.left.min(until.min(began + self.turn) - self.now);
+        batch.left -= step;
+        self.now += step;
+        self.ran[process.id.job.0 as usize] += step;
+        if batch.left > 0 {
+            return;
+        }
+        let start = batch.launched.max(process.last_end);
+        let ended = Batch { start, end: self.now, expected: batch.length };
+        if !process.frozen {
+            self.scheduler.handle_batch(self.now, process.id, ended);
+        }
+        process.queue.pop_front();
+        process.last_end = self.now;
+        if process.queue.is_empty() && process.to_launch == 0 {
+            let gap = process.load.gap;
+            process.wakes_at = self.now + self.random.u64(gap / 2..=gap + gap / 2);
+            process.to_launch = process.load.burst;
+        }
+    }
+}
