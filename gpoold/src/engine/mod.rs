@@ -1,0 +1,146 @@
+//! The scheduling thread: it carries reports from the jobs' pages to the scheduler, and grants back.
+
+mod gpu;
+mod seat;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
+
+use gpool_scheduler::{ClientId, JobId};
+use gpool_wire::sys::{self, MILLISECOND, Nanos};
+use nix::errno::Errno;
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
+use nix::sys::eventfd::{EfdFlags, EventFd};
+use parking_lot::Mutex;
+
+use self::gpu::Gpu;
+pub use self::gpu::{Plan, SeatView};
+pub use self::seat::{SeatTerms, send as send_welcome};
+use crate::nvml::Sample;
+
+/// The epoll token of [`Engine::nudge`]. Connections count up from the next.
+const NUDGE: u64 = 0;
+
+/// Other threads take the lock only to copy a few numbers in or out.
+pub struct Engine {
+    state: Mutex<State>,
+    epoll: Epoll,
+    nudge: EventFd,
+    /// Asks for an early sample from NVML.
+    hurry: SyncSender<()>,
+}
+
+struct State {
+    gpus: Vec<Gpu>,
+    /// By epoll token: the GPU and the slot that a connection is for.
+    connections: BTreeMap<u64, (usize, ClientId)>,
+    last_token: u64,
+}
+
+impl Engine {
+    pub fn new(gpus: usize, hurry: SyncSender<()>) -> io::Result<Arc<Self>> {
+        let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
+        let nudge = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
+        epoll.add(&nudge, EpollEvent::new(EpollFlags::EPOLLIN, NUDGE))?;
+        let gpus = (0..gpus).map(|_| Gpu::default()).collect();
+        let state = State { gpus, connections: BTreeMap::new(), last_token: NUDGE };
+        Ok(Arc::new(Self { state: Mutex::new(state), epoll, nudge, hurry }))
+    }
+
+    /// Puts a GPU's jobs under these terms, and ends those that the plan leaves out.
+    pub fn apply(&self, gpu: usize, plan: Plan) {
+        let mut state = self.state.lock();
+        if state.gpus[gpu].apply(plan, sys::now()) {
+            let State { gpus, connections, .. } = &mut *state;
+            connections.retain(|_, (gpu, client)| gpus[*gpu].has(client.job));
+            self.nudge();
+        }
+    }
+
+    /// Gives a process a slot in its job's page, and sends it the page. The socket must not block.
+    pub fn attach(&self, gpu: usize, job: JobId, name: &str, pid: u32, socket: UnixStream) {
+        let mut state = self.state.lock();
+        state.last_token += 1;
+        let token = state.last_token;
+        // The descriptor leaves the epoll set when it is closed.
+        let watched = self.epoll.add(&socket, EpollEvent::new(EpollFlags::EPOLLIN, token));
+        match watched
+            .map_err(Into::into)
+            .and_then(|()| state.gpus[gpu].attach(job, name, pid, socket))
+        {
+            Ok(slot) => {
+                state.connections.insert(token, (gpu, ClientId { job, slot }));
+                self.nudge();
+            }
+            Err(error) => tracing::warn!(job = name, pid, %error, "cannot take a process on"),
+        }
+    }
+
+    pub fn measure(&self, gpu: usize, sample: &Sample) {
+        self.state.lock().gpus[gpu].measure(sample);
+    }
+
+    pub fn view(&self, gpu: usize) -> BTreeMap<JobId, SeatView> {
+        self.state.lock().gpus[gpu].view()
+    }
+
+    pub fn run(&self) {
+        let mut events = [EpollEvent::empty(); 64];
+        let mut deadline = Some(0);
+        loop {
+            let timeout = deadline.map(|deadline: Nanos| {
+                let left = deadline.saturating_sub(sys::now()).div_ceil(MILLISECOND);
+                u16::try_from(left).unwrap_or(u16::MAX)
+            });
+            let ready = match self.epoll.wait(&mut events, EpollTimeout::from(timeout)) {
+                Ok(ready) => ready,
+                Err(Errno::EINTR) => 0,
+                Err(error) => return tracing::error!(%error, "cannot wait for jobs"),
+            };
+            let mut state = self.state.lock();
+            for event in &events[..ready] {
+                match event.data() {
+                    NUDGE => drop(self.nudge.read()),
+                    token => state.hear(token),
+                }
+            }
+            deadline = state.step(&self.hurry);
+        }
+    }
+
+    fn nudge(&self) {
+        // It can fail only if the counter is full, and then the thread is about to wake anyway.
+        let _ = self.nudge.write(1);
+    }
+}
+
+impl State {
+    fn hear(&mut self, token: u64) {
+        if let Some(&(gpu, client)) = self.connections.get(&token)
+            && !self.gpus[gpu].hear(client)
+        {
+            self.connections.remove(&token);
+        }
+    }
+
+    /// Serves the GPUs that are due, and says when the next one will be.
+    fn step(&mut self, hurry: &SyncSender<()>) -> Option<Nanos> {
+        // A GPU that is nearly due is served now, so that the GPUs share their wake-ups.
+        let soon = sys::now() + MILLISECOND;
+        for index in 0..self.gpus.len() {
+            if self.gpus[index].due_at.is_none_or(|due| due > soon) {
+                continue;
+            }
+            self.gpus[index].poll();
+            let gpus = &self.gpus;
+            gpus[index].publish(|job| gpus.iter().any(|gpu| gpu.is_stuck(job)));
+            if gpus[index].awaits_sample() {
+                let _ = hurry.try_send(());
+            }
+        }
+        self.gpus.iter().filter_map(|gpu| gpu.due_at).min()
+    }
+}

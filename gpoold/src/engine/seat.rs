@@ -1,0 +1,176 @@
+//! One job on one GPU: its page, and its processes' connections.
+
+use std::collections::BTreeMap;
+use std::io::{self, IoSlice, Read};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use gpool_scheduler::{Activity, Batch, ClientId, Grant, JobId, Scheduler, Terms};
+use gpool_wire::handshake::{self, Welcome};
+use gpool_wire::page::{self, CHANGING, Holding, Mapping, Page, SLOTS, UNBOUNDED};
+use gpool_wire::sys::{self, Nanos};
+use nix::fcntl::{FcntlArg, SealFlag, fcntl};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
+
+use crate::nvml::Sample;
+
+/// More than any GPU has, and small enough that sums of it cannot overflow.
+const MOST_HELD: u64 = 1 << 44;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SeatTerms {
+    pub time: Terms,
+    pub memory_limit: Option<u64>,
+    /// Whether the limit is also set aside for the job.
+    pub reserved: bool,
+    /// What its processes that have not yet rejoined hold.
+    pub absent: u64,
+}
+
+impl SeatTerms {
+    pub fn reservation(&self) -> u64 {
+        self.memory_limit.filter(|_| self.reserved).unwrap_or(0)
+    }
+}
+
+struct Client {
+    pid: u32,
+    socket: UnixStream,
+}
+
+pub struct Seat {
+    file: OwnedFd,
+    page: Mapping,
+    /// By slot.
+    clients: BTreeMap<usize, Client>,
+    /// What the job had spent when its reports were last read.
+    spent: u64,
+}
+
+impl Seat {
+    pub fn new() -> io::Result<Self> {
+        let file = memfd_create("gpool", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?;
+        nix::unistd::ftruncate(&file, size_of::<Page>() as _)?;
+        let seals = SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL;
+        fcntl(&file, FcntlArg::F_ADD_SEALS(seals))?;
+        Ok(Self { page: Mapping::new(file.as_fd())?, file, clients: BTreeMap::new(), spent: 0 })
+    }
+
+    pub fn attach(&mut self, job: &str, pid: u32, socket: UnixStream) -> io::Result<usize> {
+        let Some(slot) = (0..SLOTS).find(|slot| !self.clients.contains_key(slot)) else {
+            let reason = format!("a job can have only {SLOTS} processes on one GPU");
+            send(&socket, &Welcome::refusing(&reason), &[])?;
+            return Err(io::Error::other(reason));
+        };
+        self.page.memory.slots_used.fetch_max(slot as u32 + 1, SeqCst);
+        let welcome = Welcome { job: job.into(), slot: slot as u32, ..Welcome::default() };
+        send(&socket, &welcome, &[self.file.as_raw_fd()])?;
+        self.clients.insert(slot, Client { pid, socket });
+        Ok(slot)
+    }
+
+    /// Takes the bytes that ask for attention. Says whether the connection is still open.
+    pub fn hear(&mut self, slot: usize) -> bool {
+        self.clients.get_mut(&slot).is_some_and(|client| match client.socket.read(&mut [0; 256]) {
+            Ok(length) => length > 0,
+            Err(error) => {
+                matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
+            }
+        })
+    }
+
+    pub fn detach(&mut self, slot: usize) {
+        self.clients.remove(&slot);
+        self.page.slots[slot].publish(page::Activity::default());
+        self.page.memory.holdings[slot].clear();
+    }
+
+    pub fn report(&mut self, job: JobId, scheduler: &mut Scheduler) {
+        self.spent = self.page.gate.spent();
+        for &slot in self.clients.keys() {
+            let (client, reports) = (ClientId { job, slot }, &self.page.slots[slot]);
+            let page::Activity { seen_at, running, in_flight, wants } = reports.activity();
+            scheduler.handle_activity(client, Activity { seen_at, running, in_flight, wants });
+            let now = sys::now();
+            reports.drain(|page::Batch { start, end, expected }| {
+                scheduler.handle_batch(now, client, Batch { start, end, expected });
+            });
+        }
+    }
+
+    pub fn grant(&self, grant: Grant, now: Nanos) {
+        let gate = &self.page.gate;
+        gate.window.store(grant.window, Relaxed);
+        gate.batch.store(grant.batch, Relaxed);
+        gate.attentive.store(grant.attentive.into(), Relaxed);
+        gate.grant(self.spent, grant.token, now);
+    }
+
+    pub fn question(&self) -> u32 {
+        self.page.memory.asked.load(SeqCst)
+    }
+
+    pub fn answer(&self, question: u32, terms: &SeatTerms, room: u64, context: u64) {
+        let memory = &self.page.memory;
+        memory.limit.store(terms.memory_limit.unwrap_or(UNBOUNDED), SeqCst);
+        memory.room.store(room, SeqCst);
+        memory.absent.store(terms.absent, SeqCst);
+        memory.context.store(context, SeqCst);
+        if memory.answered.swap(question, SeqCst) != question {
+            sys::wake(&memory.answered);
+        }
+    }
+
+    pub fn held(&self) -> u64 {
+        self.holdings()
+            .map(|(_, holding)| holding.total().min(MOST_HELD))
+            .sum::<u64>()
+            .min(MOST_HELD)
+    }
+
+    pub fn pids(&self) -> Vec<u32> {
+        self.clients.values().map(|client| client.pid).collect()
+    }
+
+    pub fn awaits_sample(&self) -> bool {
+        self.holdings().any(|(_, holding)| holding.unmeasured.load(Relaxed) != 0)
+    }
+
+    /// Charges each process for what NVML says that it holds beyond its own allocations.
+    pub fn measure(&self, sample: &Sample) {
+        for (pid, holding) in self.holdings() {
+            let overhead = holding.overhead.load(SeqCst);
+            let counted =
+                holding.allocated.load(SeqCst).saturating_sub(holding.unlisted.load(SeqCst));
+            // Read last: the two figures are comparable only if nothing has changed since NVML's.
+            let changed_at = holding.changed_at.load(SeqCst);
+            if changed_at >= sample.taken_at && changed_at != CHANGING {
+                continue;
+            }
+            if let Some(Some(listed)) =
+                sample.processes.get(&pid).filter(|_| changed_at != CHANGING)
+            {
+                let measured = listed.saturating_sub(counted);
+                let _ = holding.overhead.compare_exchange(overhead, measured, SeqCst, SeqCst);
+            }
+            if holding.unmeasured.swap(0, SeqCst) != 0 {
+                sys::wake(&holding.unmeasured);
+            }
+        }
+    }
+
+    fn holdings(&self) -> impl Iterator<Item = (u32, &Holding)> {
+        self.clients.iter().map(|(slot, client)| (client.pid, &self.page.memory.holdings[*slot]))
+    }
+}
+
+/// A new connection has room for one message, so this never has to wait.
+pub fn send(socket: &UnixStream, welcome: &Welcome, descriptors: &[RawFd]) -> io::Result<()> {
+    let frame = handshake::frame(welcome)?;
+    let rights = [ControlMessage::ScmRights(descriptors)];
+    let flags = MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT;
+    sendmsg::<()>(socket.as_raw_fd(), &[IoSlice::new(&frame)], &rights, flags, None)?;
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! What the kernel says about processes.
+
+use procfs::process::{self, LimitValue, Stat};
+
+/// A process, told apart from any later one with the same pid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Process {
+    pub pid: u32,
+    /// In clock ticks since boot.
+    pub started: u64,
+}
+
+impl Process {
+    /// The live process that has this pid.
+    pub fn find(pid: u32) -> Option<Self> {
+        stat(pid).filter(is_running).map(|stat| Self { pid, started: stat.starttime })
+    }
+
+    /// Every live process of a user.
+    pub fn all_of(uid: u32) -> impl Iterator<Item = Self> {
+        let all = process::all_processes().into_iter().flatten().flatten();
+        all.filter(move |entry| entry.uid().is_ok_and(|owner| owner == uid))
+            .filter_map(|entry| Self::find(entry.pid as u32))
+    }
+
+    pub fn is_alive(self) -> bool {
+        Self::find(self.pid) == Some(self)
+    }
+
+    /// This process, its parent, and so on up.
+    pub fn lineage(self) -> impl Iterator<Item = Self> {
+        const DEEPEST: usize = 1024;
+        let parent = |child: &Self| {
+            let parent = Self::find(stat(child.pid)?.ppid as u32)?;
+            // A parent that is younger than its child has a reused pid.
+            (parent.started <= child.started).then_some(parent)
+        };
+        std::iter::successors(Some(self), parent).take(DEEPEST)
+    }
+
+    /// The mark that `gpoolctl run` gave it or an ancestor: its soft limit on file locks.
+    pub fn mark(self) -> Option<u64> {
+        match entry(self.pid)?.limits().ok()?.max_file_locks.soft_limit {
+            LimitValue::Value(mark) => Some(mark),
+            LimitValue::Unlimited => None,
+        }
+    }
+
+    pub fn uid(self) -> Option<u32> {
+        entry(self.pid)?.uid().ok()
+    }
+
+    pub fn name(self) -> Option<String> {
+        Some(stat(self.pid)?.comm)
+    }
+}
+
+/// Tells this boot from every other. Pids and start times mean nothing in another.
+pub fn boot_id() -> String {
+    procfs::sys::kernel::random::boot_id().unwrap_or_default().trim().to_owned()
+}
+
+fn entry(pid: u32) -> Option<process::Process> {
+    process::Process::new(pid.try_into().ok()?).ok()
+}
+
+fn stat(pid: u32) -> Option<Stat> {
+    entry(pid)?.stat().ok()
+}
+
+/// A process whose first thread has ended shows as a zombie while its other threads run on.
+fn is_running(stat: &Stat) -> bool {
+    !matches!(stat.state, 'Z' | 'X') || stat.num_threads > 1
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_child_descends_from_us_until_it_ends() {
+        let us = Process::find(std::process::id()).unwrap();
+        let mut child = std::process::Command::new("sleep").arg("600").spawn().unwrap();
+        let found = Process::find(child.id()).unwrap();
+        assert_eq!(found.lineage().take(2).collect::<Vec<_>>(), [found, us]);
+        assert!(!Process { started: found.started + 1, ..found }.is_alive());
+        child.kill().unwrap();
+        child.wait().unwrap();
+        assert!(!found.is_alive());
+    }
+}

@@ -1,0 +1,123 @@
+//! Changes to a live job, and who may make them.
+//!
+//! An administrator's change becomes what the job was granted. The job's owner may go below that and
+//! come back, and whatever they take back must still be free.
+
+use gpool_api::quantity::{Share, Size};
+use gpool_wire::size::Bytes;
+
+use super::{Job, Pause, Place, Refusal, Registry, Terms};
+use crate::users::Caller;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Change {
+    Share(Share),
+    Cap(Option<Share>),
+    Memory(Option<Size>),
+    Paused(bool),
+}
+
+impl Change {
+    fn apply(self, terms: &mut Terms) {
+        match self {
+            Self::Share(share) => terms.share = Some(share),
+            Self::Cap(cap) => terms.cap = cap,
+            Self::Memory(memory) => terms.memory = memory,
+            Self::Paused(_) => {}
+        }
+    }
+}
+
+impl Registry {
+    pub fn change(&mut self, caller: &Caller, name: &str, change: Change) -> Result<(), Refusal> {
+        let mut job = self.job(name)?.clone();
+        if !caller.is_admin && caller.uid != job.uid {
+            return Err(Refusal::NotYours { job: job.id, user: job.user });
+        }
+        match change {
+            // An administrator's share always takes effect, on all of the job's GPUs.
+            Change::Share(_) if caller.is_admin => self.reserve_everywhere(&mut job, caller),
+            Change::Share(share) => self.check_share(&job, share, caller)?,
+            Change::Cap(cap) if !caller.is_admin => {
+                within_grant(&job, "a cap", cap, job.granted.cap)?
+            }
+            Change::Cap(_) => {}
+            Change::Memory(memory) => self.check_memory(&job, memory, caller)?,
+            Change::Paused(paused) => job.pause = pause(&job, paused, caller)?,
+        }
+        change.apply(&mut job.terms);
+        if caller.is_admin {
+            change.apply(&mut job.granted);
+        }
+        let paused = job.pause.is_some();
+        tracing::info!(job = job.id, by = caller.user, terms = %job.terms, paused, "changed a job");
+        self.commit(job);
+        self.store.flush();
+        Ok(())
+    }
+
+    /// Gives a job its stated share where it is a guest, if its memory can be set aside there.
+    fn reserve_everywhere(&self, job: &mut Job, caller: &Caller) {
+        let memory = Terms { memory: job.terms.memory, ..Terms::default() };
+        let fits = |gpu: &&super::Gpu| self.admit(gpu, job, memory, caller).is_ok();
+        let uuids: Vec<_> =
+            self.gpus_of(job).filter(fits).map(|gpu| gpu.card.uuid.clone()).collect();
+        job.gpus.extend(uuids.into_iter().map(|uuid| (uuid, Place::Reserved)));
+    }
+
+    fn check_share(&self, job: &Job, share: Share, caller: &Caller) -> Result<(), Refusal> {
+        within_grant(job, "a share", Some(share), job.granted.share)?;
+        if job.terms.share.is_some_and(|current| share <= current) {
+            return Ok(());
+        }
+        let asked = Terms { share: Some(share), ..Terms::default() };
+        let mut reserved =
+            self.gpus_of(job).filter(|gpu| job.gpus[&gpu.card.uuid] == Place::Reserved);
+        reserved.try_for_each(|gpu| self.admit(gpu, job, asked, caller))
+    }
+
+    fn check_memory(
+        &self,
+        job: &Job,
+        memory: Option<Size>,
+        caller: &Caller,
+    ) -> Result<(), Refusal> {
+        for gpu in self.gpus_of(job) {
+            let bytes = |size: Option<Size>| size.map(|size| Bytes(size.bytes(gpu.usable)));
+            if !caller.is_admin {
+                within_grant(job, "a memory limit", bytes(memory), bytes(job.granted.memory))?;
+            }
+            let Some(limit) = bytes(memory) else { continue };
+            gpu.check_fits_context(limit.0)?;
+            let grows = bytes(job.terms.memory).is_none_or(|current| limit > current);
+            if grows && job.gpus[&gpu.card.uuid] == Place::Reserved {
+                self.admit(gpu, job, Terms { memory, ..Terms::default() }, caller)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `None` is no bound, whether asked or granted.
+fn within_grant<T: Ord + ToString>(
+    job: &Job,
+    what: &'static str,
+    asked: Option<T>,
+    granted: Option<T>,
+) -> Result<(), Refusal> {
+    match granted {
+        Some(granted) if asked.is_none_or(|asked| asked > granted) => {
+            Err(Refusal::AboveGrant { job: job.id.clone(), what, granted: granted.to_string() })
+        }
+        _ => Ok(()),
+    }
+}
+
+fn pause(job: &Job, paused: bool, caller: &Caller) -> Result<Option<Pause>, Refusal> {
+    let by = Some(if caller.is_admin { Pause::ByAdmin } else { Pause::ByOwner });
+    match paused {
+        true => Ok(job.pause.max(by)),
+        false if job.pause > by => Err(Refusal::PausedByAdmin(job.id.clone())),
+        false => Ok(None),
+    }
+}

@@ -1,0 +1,62 @@
+//! The registry and the engine, as clients see them.
+
+use gpool_api::v1;
+
+use super::{Gpu, Job, Refusal, Registry};
+use crate::engine::SeatTerms;
+
+/// Use that is this far above a job's share is borrowing, and not the error of measurement.
+const BORROWING: f64 = 0.02;
+
+impl Registry {
+    /// Every GPU, or only those of one job, each with all of its jobs. Unmanaged processes have no
+    /// user yet: looking one up can be slow, and is done without the registry's lock.
+    pub fn status(&self, of_job: Option<&str>) -> Result<v1::Status, Refusal> {
+        let gpus = match of_job {
+            Some(name) => self.gpus_of(self.job(name)?).map(|gpu| self.gpu_status(gpu)).collect(),
+            None => self.gpus.iter().map(|gpu| self.gpu_status(gpu)).collect(),
+        };
+        Ok(v1::Status { gpus, warnings: self.store.warnings() })
+    }
+
+    fn gpu_status(&self, gpu: &Gpu) -> v1::Gpu {
+        let (seats, views) = (self.seats(gpu), self.engine.view(gpu.number));
+        let job_status = |job: &Job| {
+            let (seat, view) = (seats[&job.key], views.get(&job.key).cloned().unwrap_or_default());
+            let share = seat.time.weight.fraction();
+            let rounded = |fraction: f64| (fraction * 1e4).round() / 1e4;
+            v1::Job {
+                id: job.id.clone(),
+                user: job.user.clone(),
+                pids: view.pids,
+                share,
+                stated_share: job.reserved_on(&gpu.card.uuid).share.map(|share| share.fraction()),
+                cap: job.terms.cap.map(|cap| cap.fraction()),
+                used: view.usage.map(|usage| rounded(usage.used)),
+                waiting: view.usage.map(|usage| rounded(usage.waiting)),
+                borrowing: view.usage.is_some_and(|usage| usage.used > share + BORROWING),
+                paused: seat.time.paused,
+                memory_used_bytes: view.memory,
+                memory_limit_bytes: seat.memory_limit,
+            }
+        };
+        let mut jobs: Vec<_> = self.jobs_on(gpu).map(job_status).collect();
+        jobs.sort_by(|a, b| a.id.cmp(&b.id));
+
+        let unmanaged =
+            self.unmanaged(gpu, &views).into_iter().map(|(process, memory_used_bytes)| {
+                v1::Unmanaged { pid: process.pid, user: None, memory_used_bytes }
+            });
+        v1::Gpu {
+            index: gpu.card.index,
+            uuid: gpu.card.uuid.clone(),
+            name: gpu.card.name.clone(),
+            memory_total_bytes: gpu.card.memory_total,
+            memory_used_bytes: gpu.sample.memory_used,
+            memory_usable_bytes: gpu.usable,
+            memory_reserved_bytes: seats.values().map(SeatTerms::reservation).sum(),
+            jobs,
+            unmanaged: unmanaged.collect(),
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The gRPC service: messages in, the registry's answers out.
+
+use gpool_api::quantity::{Invalid, Share, Size};
+use gpool_api::v1::change_job_request::Change as Asked;
+use gpool_api::v1::gpool_server::Gpool;
+use gpool_api::v1::{self};
+use tokio::net::unix::UCred;
+use tonic::transport::server::UdsConnectInfo;
+use tonic::{Code, Request, Response, Status};
+
+use super::Shared;
+use crate::process::Process;
+use crate::registry::{self, Change, Refusal, Registry, Terms};
+use crate::users;
+
+#[tonic::async_trait]
+impl Gpool for Shared {
+    async fn get_status(
+        &self,
+        request: Request<v1::GetStatusRequest>,
+    ) -> Result<Response<v1::Status>, Status> {
+        let only = request.into_inner().job;
+        let work = move |shared: &Shared| {
+            let mut status = shared.current(|registry| registry.status(only.as_deref()))?;
+            if let Some(only) = only {
+                status.gpus.iter_mut().for_each(|gpu| gpu.jobs.retain(|job| job.id == only));
+            }
+            name_strangers(&mut status.gpus);
+            Ok(Response::new(status))
+        };
+        self.blocking(work).await
+    }
+
+    async fn create_job(
+        &self,
+        request: Request<v1::CreateJobRequest>,
+    ) -> Result<Response<v1::CreateJobResponse>, Status> {
+        let peer = peer(&request);
+        let v1::CreateJobRequest { name, command, gpus, share, cap, memory } = request.into_inner();
+        let terms = Terms {
+            share: share.map(|share| read_share("share", share)).transpose()?,
+            cap: cap.map(|cap| read_share("cap", cap)).transpose()?,
+            memory: read_size(memory.unwrap_or_default())?,
+        };
+        let work = move |shared: &Shared| {
+            let (caller, request) =
+                (shared.caller(peer)?, registry::Request { name, command, gpus, terms });
+            Ok(Response::new(shared.current(|registry| registry.create(&caller, request))?))
+        };
+        self.blocking(work).await
+    }
+
+    async fn change_job(
+        &self,
+        request: Request<v1::ChangeJobRequest>,
+    ) -> Result<Response<v1::ChangeJobResponse>, Status> {
+        let peer = peer(&request);
+        let v1::ChangeJobRequest { job, change } = request.into_inner();
+        let change = match change {
+            Some(Asked::Share(share)) => Change::Share(read_share("share", share)?),
+            Some(Asked::Cap(cap)) => {
+                Change::Cap(cap.fraction.map(|cap| read_share("cap", cap)).transpose()?)
+            }
+            Some(Asked::Memory(size)) => Change::Memory(read_size(size)?),
+            Some(Asked::Paused(paused)) => Change::Paused(paused),
+            None => {
+                return Err(Status::invalid_argument(
+                    "the request names no change that this gpoold knows",
+                ));
+            }
+        };
+        let work = move |shared: &Shared| {
+            let caller = shared.caller(peer)?;
+            let mut status = shared.current(|registry| {
+                registry.change(&caller, &job, change)?;
+                registry.status(Some(&job))
+            })?;
+            name_strangers(&mut status.gpus);
+            Ok(Response::new(v1::ChangeJobResponse {
+                gpus: status.gpus,
+                warnings: status.warnings,
+            }))
+        };
+        self.blocking(work).await
+    }
+}
+
+impl Shared {
+    /// Works on the registry with its ended jobs gone.
+    fn current<T>(&self, work: impl FnOnce(&mut Registry) -> T) -> T {
+        let mut registry = self.registry.lock();
+        registry.refresh();
+        work(&mut registry)
+    }
+}
+
+fn peer<T>(request: &Request<T>) -> Option<UCred> {
+    request.extensions().get::<UdsConnectInfo>()?.peer_cred
+}
+
+fn name_strangers(gpus: &mut [v1::Gpu]) {
+    for stranger in gpus.iter_mut().flat_map(|gpu| &mut gpu.unmanaged) {
+        stranger.user = Process::find(stranger.pid).and_then(Process::uid).map(users::name);
+    }
+}
+
+fn read_share(what: &str, fraction: f64) -> Result<Share, Status> {
+    Share::from_fraction(fraction).map_err(|why| invalid(&format!("{what} {fraction}"), &why))
+}
+
+fn read_size(size: v1::Size) -> Result<Option<Size>, Status> {
+    Size::from_message(size).map_err(|why| invalid("memory limit", &why))
+}
+
+fn invalid(what: &str, why: &Invalid) -> Status {
+    Status::invalid_argument(format!("bad {what}: {why}"))
+}
+
+impl From<Refusal> for Status {
+    fn from(refusal: Refusal) -> Self {
+        use Refusal::*;
+        let code = match refusal {
+            NoSuchJob { .. } | NoSuchGpu { .. } => Code::NotFound,
+            BadName(_) | TooSmallForContext { .. } => Code::InvalidArgument,
+            NameTaken(_) => Code::AlreadyExists,
+            TimeTaken { .. } | MemoryTaken { .. } | OverQuota { .. } => Code::ResourceExhausted,
+            NotYours { .. } | AboveGrant { .. } | PausedByAdmin(_) => Code::PermissionDenied,
+            Invisible => Code::Unauthenticated,
+        };
+        Self::new(code, refusal.to_string())
+    }
+}

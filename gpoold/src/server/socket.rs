@@ -1,0 +1,72 @@
+//! Owning the socket's path.
+
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::unix::net::{SocketAddr, UnixListener};
+use std::path::{Path, PathBuf};
+
+use anyhow::anyhow;
+
+pub struct Socket {
+    path: PathBuf,
+    listener: UnixListener,
+    /// Held while the daemon lives. Whoever has it knows that a socket at the path is a dead one.
+    _lock: File,
+}
+
+impl Socket {
+    pub fn bind(path: &Path) -> anyhow::Result<Self> {
+        Self::try_bind(path).map_err(|error| {
+            let remedy = match error.kind() {
+                io::ErrorKind::AddrInUse => "Stop that one, or choose another path with --socket",
+                io::ErrorKind::InvalidInput => "Choose a shorter path with --socket",
+                _ => "Choose a path that this user can write, with --socket",
+            };
+            anyhow!("cannot listen on {}: {error}. {remedy}", path.display())
+        })
+    }
+
+    fn try_bind(path: &Path) -> io::Result<Self> {
+        let address = SocketAddr::from_pathname(path)?;
+        let existing = fs::symlink_metadata(path).ok();
+        if existing.as_ref().is_some_and(|file| !file.file_type().is_socket()) {
+            return Err(io::Error::other("something other than a socket is there"));
+        }
+        if let Some(folder) = path.parent() {
+            fs::create_dir_all(folder)?;
+        }
+        let lock =
+            File::options().append(true).create(true).open(path.with_added_extension("lock"))?;
+        // Anyone who could open it could hold it, and keep the daemon from starting.
+        lock.set_permissions(Permissions::from_mode(0o600))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => {
+                io::Error::new(io::ErrorKind::AddrInUse, "another gpoold is running there")
+            }
+            TryLockError::Error(error) => error,
+        })?;
+        if existing.is_some() {
+            fs::remove_file(path)?;
+        }
+        let listener = UnixListener::bind_addr(&address)?;
+        // Every user may connect. What they may do is decided request by request.
+        fs::set_permissions(path, Permissions::from_mode(0o666))?;
+        listener.set_nonblocking(true)?;
+        Ok(Self { path: path.into(), listener, _lock: lock })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn listener(&self) -> io::Result<UnixListener> {
+        self.listener.try_clone()
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}

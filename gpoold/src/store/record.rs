@@ -1,0 +1,161 @@
+//! A job as it is stored: JSON with a version. These types are apart from the live ones so that no
+//! refactoring can change what is on disk. A new shape is a new variant of [`Record`].
+
+use std::collections::BTreeMap;
+
+use gpool_api::quantity::{Share, Size};
+use gpool_scheduler::JobId;
+use serde::{Deserialize, Serialize};
+
+use crate::process::Process;
+use crate::registry::{Job, Pause, Place, Terms};
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "version")]
+pub enum Record {
+    #[serde(rename = "1")]
+    V1(JobV1),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct JobV1 {
+    boot: String,
+    key: u64,
+    id: String,
+    uid: u32,
+    user: String,
+    terms: TermsV1,
+    granted: TermsV1,
+    paused: bool,
+    paused_by_admin: bool,
+    /// By UUID: whether the job's share and memory are reserved there.
+    gpus: BTreeMap<String, bool>,
+    /// Pids and start times.
+    processes: Vec<(u32, u64)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct TermsV1 {
+    share: Option<f64>,
+    cap: Option<f64>,
+    memory_bytes: Option<u64>,
+    memory_fraction: Option<f64>,
+}
+
+impl Record {
+    pub fn new(job: &Job, boot: &str) -> Self {
+        let reserved = |(uuid, place): (&String, &Place)| (uuid.clone(), *place == Place::Reserved);
+        Self::V1(JobV1 {
+            boot: boot.into(),
+            key: job.key.0,
+            id: job.id.clone(),
+            uid: job.uid,
+            user: job.user.clone(),
+            terms: job.terms.into(),
+            granted: job.granted.into(),
+            paused: job.pause.is_some(),
+            paused_by_admin: job.pause == Some(Pause::ByAdmin),
+            gpus: job.gpus.iter().map(reserved).collect(),
+            processes: job.processes.iter().map(|process| (process.pid, process.started)).collect(),
+        })
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a record has only strings for keys")
+    }
+
+    pub fn decode(bytes: &[u8]) -> anyhow::Result<Self> {
+        Ok(serde_json::from_slice(bytes)?)
+    }
+
+    /// `None` for a job of another boot, which has ended.
+    pub fn into_job(self, boot: &str) -> anyhow::Result<Option<Job>> {
+        let Self::V1(job) = self;
+        if job.boot != boot {
+            return Ok(None);
+        }
+        let place =
+            |(uuid, reserved)| (uuid, if reserved { Place::Reserved } else { Place::Guest });
+        let pause = if job.paused_by_admin { Pause::ByAdmin } else { Pause::ByOwner };
+        Ok(Some(Job {
+            key: JobId(job.key),
+            id: job.id,
+            uid: job.uid,
+            user: job.user,
+            terms: job.terms.try_into()?,
+            granted: job.granted.try_into()?,
+            pause: job.paused.then_some(pause),
+            gpus: job.gpus.into_iter().map(place).collect(),
+            processes: job
+                .processes
+                .iter()
+                .map(|&(pid, started)| Process { pid, started })
+                .collect(),
+        }))
+    }
+}
+
+impl From<Terms> for TermsV1 {
+    fn from(terms: Terms) -> Self {
+        let (memory_bytes, memory_fraction) = match terms.memory {
+            Some(Size::Bytes(bytes)) => (Some(bytes), None),
+            Some(Size::Part(part)) => (None, Some(part.fraction())),
+            None => (None, None),
+        };
+        let (share, cap) = (terms.share.map(Share::fraction), terms.cap.map(Share::fraction));
+        Self { share, cap, memory_bytes, memory_fraction }
+    }
+}
+
+impl TryFrom<TermsV1> for Terms {
+    type Error = anyhow::Error;
+
+    fn try_from(terms: TermsV1) -> anyhow::Result<Self> {
+        let share = |fraction: Option<f64>| fraction.map(Share::from_fraction).transpose();
+        let part = share(terms.memory_fraction)?.map(Size::Part);
+        let memory = terms.memory_bytes.map(Size::Bytes).or(part);
+        Ok(Self { share: share(terms.share)?, cap: share(terms.cap)?, memory })
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+
+    /// As format 1 wrote it. Every later release must read this.
+    const RELEASED: &str = r#"{"version":"1","boot":"b","key":7,"id":"train","uid":1000,"user":"u",
+        "terms":{"share":0.125,"cap":0.5,"memory_bytes":1073741824,"memory_fraction":null},
+        "granted":{"share":0.3,"cap":null,"memory_bytes":null,"memory_fraction":0.25},
+        "paused":true,"paused_by_admin":true,"gpus":{"GPU-a":true,"GPU-b":false},
+        "processes":[[41,99]]}"#;
+
+    pub fn released_job() -> Job {
+        Job {
+            key: JobId(7),
+            id: "train".into(),
+            uid: 1000,
+            user: "u".into(),
+            terms: Terms {
+                share: "12.5%".parse().ok(),
+                cap: "50%".parse().ok(),
+                memory: "1G".parse().ok(),
+            },
+            granted: Terms { share: "30%".parse().ok(), cap: None, memory: "25%".parse().ok() },
+            pause: Some(Pause::ByAdmin),
+            gpus: [("GPU-a".into(), Place::Reserved), ("GPU-b".into(), Place::Guest)].into(),
+            processes: [Process { pid: 41, started: 99 }].into(),
+        }
+    }
+
+    #[test]
+    fn the_released_record_is_read_whole() {
+        let record = Record::decode(RELEASED.as_bytes()).unwrap();
+        assert_eq!(record.into_job("b").unwrap(), Some(released_job()));
+    }
+
+    #[test]
+    fn a_job_does_not_outlive_its_boot() {
+        let record = Record::decode(RELEASED.as_bytes()).unwrap();
+        assert_eq!(record.into_job("another").unwrap(), None);
+    }
+}
