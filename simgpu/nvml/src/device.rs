@@ -1,0 +1,113 @@
+//! Finding GPUs, and what never changes about them.
+
+use simgpu::abi::{Arg, Out, Text};
+use simgpu::{COMPUTE_CAPABILITY, GPU_NAME, GpuId, GpuRecord, Identity, Node};
+
+use crate::status::{Result, Status, write_text};
+
+const FIRST_HANDLE: usize = 0x200 << 36;
+const HANDLE_STEP: usize = 16;
+/// NVIDIA's vendor id, and a device id that no product has.
+const PCI_ID: u32 = 0xffff_10de;
+
+/// `nvmlDevice_t`.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(transparent)]
+pub struct Device(usize);
+
+impl Arg for Device {
+    unsafe fn from_raw(raw: usize) -> Device {
+        Device(raw)
+    }
+}
+
+impl Device {
+    fn of(gpu: GpuId) -> Device {
+        Device(FIRST_HANDLE + gpu.index() * HANDLE_STEP)
+    }
+
+    pub fn gpu(self, node: &Node) -> Result<GpuId> {
+        gpus(node).find(|gpu| Device::of(*gpu) == self).ok_or(Status::INVALID_ARGUMENT)
+    }
+
+    pub fn record(self, node: &Node) -> Result<GpuRecord> {
+        Ok(node.record().gpus.swap_remove(self.gpu(node)?.index()))
+    }
+}
+
+fn gpus(node: &Node) -> impl Iterator<Item = GpuId> {
+    (0..node.config().gpus).map(GpuId)
+}
+
+fn find(node: &Node, out: Out<Device>, wanted: impl Fn(Identity) -> bool) -> Result {
+    out.set(Device::of(gpus(node).find(|gpu| wanted(Identity::of(*gpu))).ok_or(Status::NOT_FOUND)?))
+}
+
+pub fn count(node: &Node, out: Out<u32>) -> Result {
+    out.set(node.config().gpus)
+}
+
+pub fn by_index(node: &Node, index: u32, out: Out<Device>) -> Result {
+    out.set(Device::of(gpus(node).nth(index as usize).ok_or(Status::INVALID_ARGUMENT)?))
+}
+
+pub fn by_uuid(node: &Node, uuid: Text, out: Out<Device>) -> Result {
+    let uuid = uuid.text()?;
+    find(node, out, |identity| identity.uuid_text() == uuid)
+}
+
+pub fn by_pci_address(node: &Node, address: Text, out: Out<Device>) -> Result {
+    let address = address.text()?;
+    find(node, out, |identity| identity.is_at(&address))
+}
+
+pub fn index(node: &Node, device: Device, out: Out<u32>) -> Result {
+    out.set(device.gpu(node)?.0)
+}
+
+/// The number of the GPU's device file. It follows neither NVML's order nor CUDA's.
+pub fn minor_number(node: &Node, device: Device, out: Out<u32>) -> Result {
+    out.set(node.config().gpus - 1 - device.gpu(node)?.0)
+}
+
+pub fn name(node: &Node, device: Device, out: Out<u8>, capacity: u32) -> Result {
+    device.gpu(node)?;
+    write_text(out, capacity, GPU_NAME)
+}
+
+pub fn uuid(node: &Node, device: Device, out: Out<u8>, capacity: u32) -> Result {
+    write_text(out, capacity, &Identity::of(device.gpu(node)?).uuid_text())
+}
+
+pub fn capability(node: &Node, device: Device, major: Out<i32>, minor: Out<i32>) -> Result {
+    device.gpu(node)?;
+    major.set(COMPUTE_CAPABILITY.0).and(minor.set(COMPUTE_CAPABILITY.1))
+}
+
+/// For the settings that are off or at their default, which NVML spells as zero.
+pub fn zero(node: &Node, device: Device, out: Out<u32>) -> Result {
+    device.gpu(node)?;
+    out.set(0)
+}
+
+/// `nvmlPciInfo_t`.
+#[repr(C)]
+pub struct PciInfo {
+    short_address: [u8; 16],
+    domain_bus_device: [u32; 3],
+    ids: [u32; 2],
+    address: [u8; 32],
+}
+
+pub fn pci_info(node: &Node, device: Device, out: Out<PciInfo>) -> Result {
+    fn padded<const LEN: usize>(text: String) -> [u8; LEN] {
+        std::array::from_fn(|index| text.as_bytes().get(index).copied().unwrap_or(0))
+    }
+    let identity = Identity::of(device.gpu(node)?);
+    out.set(PciInfo {
+        short_address: padded(identity.pci_text(4)),
+        domain_bus_device: [0, identity.pci_bus, 0],
+        ids: [PCI_ID; 2],
+        address: padded(identity.pci_text(8)),
+    })
+}
