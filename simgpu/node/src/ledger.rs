@@ -226,3 +226,68 @@ impl Ledger {
         history.take(exited.saturating_sub(MAX_EXITED)).for_each(drop);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::words::Words;
+
+    const GPU: GpuId = GpuId(0);
+    const GIB: u64 = 1 << 30;
+
+    fn opened(seats: u32) -> Ledger {
+        let mut ledger = Ledger::default();
+        (0..seats)
+            .for_each(|seat| ledger.open(SeatId(seat), GPU, seat, Totals::default()).unwrap());
+        ledger
+    }
+
+    #[test]
+    fn fixed_memory_must_fit_and_managed_memory_makes_way() {
+        let (mut ledger, config) = (opened(2), Config::default());
+        let mut allocate =
+            |seat, residence, bytes| ledger.allocate(SeatId(seat), GPU, residence, bytes, &config);
+        assert_eq!(allocate(0, Residence::Managed, 100 * GIB), Ok(()));
+        assert_eq!(allocate(1, Residence::Fixed, config.usable_bytes()), Ok(()));
+        assert_eq!(allocate(0, Residence::Fixed, 1), Err(OutOfMemory));
+        assert_eq!(ledger.used_bytes(GPU, &config), config.usable_bytes());
+    }
+
+    #[test]
+    fn a_block_is_charged_once_and_outlives_its_maker() {
+        let (mut ledger, config) = (opened(2), Config::default());
+        ledger.allocate(SeatId(0), GPU, Residence::Fixed, GIB, &config).unwrap();
+        let block = ledger.share(SeatId(0), GPU, GIB).unwrap();
+        ledger.hold(SeatId(1), GPU, block, GIB, &config).unwrap();
+        assert_eq!(
+            (ledger.used_bytes(GPU, &config), ledger.account(SeatId(1), GPU).fixed_bytes),
+            (GIB, 0)
+        );
+        ledger.close(SeatId(0), |_, _| Totals::default());
+        assert_eq!(
+            (ledger.used_bytes(GPU, &config), ledger.account(SeatId(1), GPU).fixed_bytes),
+            (GIB, GIB)
+        );
+        ledger.release(SeatId(1), block);
+        assert_eq!(ledger.used_bytes(GPU, &config), 0);
+    }
+
+    #[test]
+    fn history_keeps_the_latest_to_exit() {
+        let seats = MAX_EXITED as u32 + 2;
+        let mut ledger = opened(seats);
+        (0..seats).rev().for_each(|seat| ledger.close(SeatId(seat), |_, _| Totals::default()));
+        let pids = ledger.accounts.iter().map(|account| account.pid);
+        assert!(pids.eq((0..MAX_EXITED as u32).rev()));
+    }
+
+    #[test]
+    fn the_fullest_ledger_fits_in_a_shared_buffer() {
+        let mut ledger = opened(MAX_ACCOUNTS as u32);
+        while ledger.share(SeatId(0), GPU, 1).is_ok() {}
+        assert_eq!(ledger.open(SeatId(u32::MAX), GPU, 0, Totals::default()), Err(OutOfMemory));
+        let mut words = Vec::new();
+        ledger.put(&mut words);
+        assert!(words.len() <= crate::versioned::CAPACITY);
+    }
+}
