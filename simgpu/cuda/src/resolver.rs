@@ -44,9 +44,11 @@ macro_rules! exports {
     };
     (@raw) => { usize };
     (@raw $raw:ty) => { $raw };
-    (@run bare $symbol:ident $handler:tt $($name:ident)*) => {
+    (@run bare $symbol:ident $handler:tt $($name:ident)*) => {{
+        // Interposers tell functions apart by address, so the compiler must not merge identical ones.
+        std::hint::black_box(stringify!($symbol));
         $crate::call::bare(|| $handler($($name),*))
-    };
+    }};
     (@run locked $symbol:ident $handler:tt $($name:ident)*) => {
         $crate::call::locked(stringify!($symbol), |call| $handler(call, $($name),*))
     };
@@ -66,8 +68,8 @@ fn resolve(name: &str, version: i32, per_thread: bool) -> Result<&'static Export
 /// Returns the status that the second version reports.
 fn answer(name: Text, out: Out<*const c_void>, version: i32, flags: u64) -> Result<u32> {
     out.set_at(0, std::ptr::null())?;
-    valid(version <= CUDA_VERSION && flags <= PER_THREAD_STREAM)?;
-    let export = resolve(&name.text()?, version, flags == PER_THREAD_STREAM);
+    valid(version <= CUDA_VERSION)?;
+    let export = resolve(&name.text()?, version, flags & PER_THREAD_STREAM != 0);
     export.iter().for_each(|export| out.offer(export.address));
     Ok(export.err().unwrap_or(FOUND))
 }

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use simgpu::abi::Arg;
 
 use crate::status::{Result, Status};
-use crate::{device, system, usage};
+use crate::{device, events, system, usage};
 
 fn run(handler: impl FnOnce() -> Result) -> u32 {
     catch_unwind(AssertUnwindSafe(handler))
@@ -61,13 +61,20 @@ exports! {
     nvmlDeviceGetUtilizationRates => usage::utilisation(device, out);
     nvmlDeviceGetProcessUtilization => usage::samples(device, out, count, seen);
 
+    nvmlEventSetCreate => events::create(out);
+    nvmlEventSetFree => events::free(set);
+    nvmlEventSetWait_v2 => events::wait(set, event, timeout);
+    nvmlDeviceGetSupportedEventTypes => events::supported(device, out);
+    nvmlDeviceRegisterEvents => events::register(device, kinds, set);
+
     // Monitoring tools ask for these, and expect a refusal from a card that lacks them.
     nvmlDeviceGetTemperature nvmlDeviceGetFanSpeed nvmlDeviceGetPowerUsage nvmlDeviceGetPerformanceState
         nvmlDeviceGetEnforcedPowerLimit nvmlDeviceGetPowerManagementLimit nvmlDeviceGetClockInfo
         nvmlDeviceGetMaxClockInfo nvmlDeviceGetEncoderUtilization nvmlDeviceGetDecoderUtilization
         nvmlDeviceGetMigMode nvmlDeviceGetMaxMigDeviceCount nvmlDeviceGetEccMode
         nvmlDeviceGetTotalEccErrors nvmlDeviceGetDriverModel nvmlDeviceGetSerial
-        nvmlDeviceGetSupportedEventTypes nvmlDeviceRegisterEvents nvmlEventSetCreate
+        nvmlDeviceGetVirtualizationMode nvmlDeviceGetFieldValues nvmlDeviceGetBAR1MemoryInfo
+        nvmlDeviceValidateInforom nvmlDeviceGetConfComputeProtectedMemoryUsage
         => system::unsupported();
 }
 

@@ -16,6 +16,7 @@ impl Status {
     pub const NOT_FOUND: Status = Status(6);
     pub const INSUFFICIENT_SIZE: Status = Status(7);
     pub const DRIVER_NOT_LOADED: Status = Status(9);
+    pub const TIMEOUT: Status = Status(10);
     pub const WRONG_VERSION: Status = Status(25);
     pub const UNKNOWN: Status = Status(999);
 

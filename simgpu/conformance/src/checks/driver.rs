@@ -1,5 +1,6 @@
 //! Finding functions, devices and contexts.
 
+use std::collections::BTreeSet;
 use std::ffi::CStr;
 
 use crate::api::{BLOCKING, NOT_INITIALIZED, NvmlMemory, text};
@@ -7,6 +8,7 @@ use crate::bench::{Bench, MIB, Result, expect, expect_code, expect_in, get};
 
 checks![
     the_resolver_answers_with_exported_symbols_after_initialisation,
+    different_functions_have_different_addresses,
     an_unknown_name_resolves_to_null,
     nvml_knows_the_gpu_by_cudas_uuid_and_accounts_for_its_reserve,
     a_stream_knows_its_context,
@@ -33,6 +35,16 @@ fn the_resolver_answers_with_exported_symbols_after_initialisation(bench: &Bench
             &format!("{name:?} at {version} is not {symbol}"),
         )
     })
+}
+
+fn different_functions_have_different_addresses(bench: &Bench) -> Result {
+    let symbols =
+        ["cuMemAlloc", "cuMemAlloc_v2", "cuMemFree", "cuLaunchKernel", "cuLaunchKernel_ptsz"];
+    let addresses = symbols
+        .map(|symbol| bench.address_of(symbol))
+        .into_iter()
+        .collect::<Result<BTreeSet<_>>>()?;
+    expect(addresses.len() == symbols.len(), "two symbols share an address")
 }
 
 fn an_unknown_name_resolves_to_null(bench: &Bench) -> Result {
@@ -76,9 +88,7 @@ fn a_stream_knows_its_context(bench: &Bench) -> Result {
 
 fn the_last_release_destroys_the_primary_context(bench: &Bench) -> Result {
     let is_active = || {
-        Ok::<_, crate::bench::Failure>(
-            get(|active| bench.cuDevicePrimaryCtxGetState(0, &mut 0, active))? != 0,
-        )
+        get(|active| bench.cuDevicePrimaryCtxGetState(0, &mut 0, active)).map(|active| active != 0)
     };
     let retain = || get(|out| bench.cuDevicePrimaryCtxRetain(out, 0));
     expect(retain()? == retain()?, "two retains gave two contexts")?;

@@ -3,6 +3,9 @@
 //! The number after a symbol is the version of CUDA from which `cuGetProcAddress` answers with it. A line
 //! omits trailing parameters that its handler has no use for.
 
+#[cfg(test)]
+mod tests;
+
 use crate::graph::{self, capture, exec};
 use crate::memory::share::Voucher;
 use crate::memory::{alloc, array, copy, fill, pointer, pool, share, vmm};
