@@ -39,13 +39,13 @@ use crate::store::Store;
 #[command(version)]
 struct Args {
     /// The config file [default: /etc/gpool/gpoold.toml, if there is one]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", env = "GPOOL_CONFIG")]
     config: Option<PathBuf>,
     /// Where to listen [default: /run/gpool/gpoold.sock]
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH", env = gpool_wire::env::SOCKET)]
     socket: Option<PathBuf>,
     /// Where to keep jobs and shares [default: /var/lib/gpool]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", env = "GPOOL_STATE_DIR")]
     state_dir: Option<PathBuf>,
 }
 

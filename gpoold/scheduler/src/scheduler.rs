@@ -176,16 +176,29 @@ impl Scheduler {
                 }
             }
         }
-        self.timeline.settle(horizon, |id, time| {
+        let idle = self.timeline.settle(horizon, |id, time| {
             let Some(job) = self.jobs.get_mut(&id) else { return };
             job.runner.charge(time);
             job.cap.iter_mut().for_each(|cap| cap.charge(time));
             job.history.add(now, time, 0);
             job.active_at = Some(now);
         });
+        self.charge_for_holding(idle.min(now.saturating_sub(self.polled_at)));
         let jobs = &self.jobs;
         self.timeline
             .retain(|id| jobs.get(&id.job).is_some_and(|j| j.clients.contains_key(&id.slot)));
+    }
+
+    /// Time in which the GPU stood idle while a job was held counts against the shares of the jobs
+    /// that it was held for. Otherwise a job that wants the GPU and hardly uses it would never reach
+    /// the end of its round, and would starve the rest.
+    fn charge_for_holding(&mut self, idle: Nanos) {
+        let contenders = self.jobs.values_mut().filter(|job| job.runner.contends);
+        let (held, holding): (Vec<_>, Vec<_>) = contenders.partition(|job| job.grant.token == 0);
+        let count = holding.len() as Nanos;
+        if !held.is_empty() {
+            holding.into_iter().for_each(|job| job.runner.charge(idle / count));
+        }
     }
 
     /// Works out what each job wants and has in flight.

@@ -101,7 +101,13 @@ impl Timeline {
     }
 
     /// Charges the time up to `horizon`, before which no process has anything more to report.
-    pub fn settle(&mut self, horizon: Nanos, mut charge: impl FnMut(JobId, Nanos)) {
+    /// Gives the part of it in which the GPU was idle.
+    pub fn settle(&mut self, horizon: Nanos, mut charge: impl FnMut(JobId, Nanos)) -> Nanos {
+        let (before, mut busy) = (self.settled, 0);
+        let mut charge = |job, time| {
+            busy += time;
+            charge(job, time);
+        };
         while let Some((end, client)) = self.next_ending().filter(|(end, _)| *end <= horizon) {
             self.divide(end, Some(client), &mut charge);
             if let Some(track) = self.tracks.get_mut(&client) {
@@ -109,10 +115,14 @@ impl Timeline {
                 track.charged = 0;
             }
         }
+        let first_work =
+            self.tracks.values().filter_map(Track::busy_since).fold(horizon, Nanos::min);
+        self.settled = self.settled.max(first_work);
         // Long kernels are charged as they run. The last turn waits for whichever batch ends next.
         if horizon.saturating_sub(self.settled) > 3 * TURN {
             self.divide(horizon - TURN, None, &mut charge);
         }
+        self.settled - before - busy
     }
 
     fn next_ending(&self) -> Option<(Nanos, ClientId)> {
@@ -136,6 +146,7 @@ impl Timeline {
         };
         let mut claims: Vec<Claim> = self.tracks.iter().filter_map(claim).collect();
         claims.sort_by_key(|claim| std::cmp::Reverse(claim.present));
+        self.settled = self.settled.max(end);
 
         // Until the second process had work, the first had the GPU to itself.
         let mut left = claims.get(1).map_or(0, |second| second.present);
@@ -158,7 +169,6 @@ impl Timeline {
             }
             charge(claim.client.job, claim.got);
         }
-        self.settled = end;
     }
 }
 

@@ -111,6 +111,20 @@ fn a_frozen_job_delays_the_others_by_less_than_100_ms() {
 }
 
 #[test]
+fn a_job_that_wants_the_gpu_and_leaves_it_idle_pays_for_that() {
+    let mut node = settled(&[Load::saturating(30, 500 * US)]);
+    let idler = ClientId { job: JobId(9), slot: 0 };
+    node.scheduler.handle_terms(node.now, idler.job, Load::saturating(70, 0).terms());
+    let mut step = || {
+        let activity = Activity { seen_at: node.now, wants: true, ..Activity::default() };
+        node.scheduler.handle_activity(idler, activity);
+        node.run(10 * MS)[0]
+    };
+    let got = (0..500).map(|_| step()).sum::<f64>() / 500.0;
+    assert!((29.0..45.0).contains(&got), "{got}");
+}
+
+#[test]
 fn usage_tells_running_from_waiting() {
     let mut node = settled(&[Load::saturating(30, 500 * US), Load::saturating(70, 500 * US)]);
     node.run(3 * SECOND);

@@ -1,0 +1,209 @@
+//! The launch path. A launch waits, on the caller's own thread and with no lock held, until the job
+//! has a token and the process has room in its window. Launches are never queued or reordered.
+
+use std::ffi::c_uint;
+use std::sync::MutexGuard;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use gpool_wire::sys::{self, MICROSECOND, MILLISECOND, Nanos};
+
+use crate::abi::{Function, LaunchConfig, LaunchParams, Ptr, SUCCESS, Status, Stream};
+use crate::interpose::Call;
+use crate::memory::pools;
+use crate::meter::{Kind, LaneId, Meter, Recording};
+use crate::process::{self, Gpu};
+use crate::session::Seat;
+use crate::{driver, lock};
+
+/// How often a launch that waits for a token checks the daemon's heartbeat.
+const HEARTBEAT_CHECK: Nanos = 100 * MILLISECOND;
+
+/// One stream of this process, on its GPU.
+#[derive(Clone, Copy)]
+struct Lane {
+    id: LaneId,
+    gpu: &'static Gpu,
+}
+
+#[inline]
+pub fn launch(call: &Call<'_>, stream: Stream, kind: Kind) -> Status {
+    let Some(lane) = Lane::of(call.stream(stream)) else { return call.run() };
+    let filled = lane.admit(kind);
+    let status = call.run();
+    lane.launched(filled, status);
+    status
+}
+
+pub fn launch_configured(call: &Call<'_>, config: Ptr<LaunchConfig>, function: Function) -> Status {
+    match config.get() {
+        Some(config) => launch(call, config.stream, Kind::kernel(function, config.grid)),
+        None => call.run(),
+    }
+}
+
+/// One call that launches on several GPUs. It goes when each of them has admitted it.
+pub fn launch_on_several(call: &Call<'_>, launches: Ptr<LaunchParams>, count: c_uint) -> Status {
+    let admit = |launch: Ptr<LaunchParams>| {
+        let LaunchParams { function, config, .. } = launch.get()?;
+        let lane = Lane::of(call.stream(config.stream))?;
+        Some((lane, lane.admit(Kind::kernel(function, config.grid))))
+    };
+    let lanes: Vec<_> = launches.elements(count as usize).filter_map(admit).collect();
+    let status = call.run();
+    lanes.into_iter().for_each(|(lane, filled)| lane.launched(filled, status));
+    status
+}
+
+/// A call that makes a stream wait for something other than the GPU. That time is not the job's, so
+/// the measurement ends before it and the next one starts after it.
+pub fn stall(call: &Call<'_>, stream: Stream) -> Status {
+    if let Some(lane) = Lane::of(call.stream(stream)) {
+        lane.close(None);
+        lock(&lane.gpu.meter).stall(lane.id);
+    }
+    call.run()
+}
+
+/// A call after which nothing can be recorded on a stream: its destruction, or a capture.
+pub fn leave(call: &Call<'_>, stream: Stream) -> Status {
+    if let Some(lane) = Lane::of(call.stream(stream)) {
+        lane.close(None);
+    }
+    call.run()
+}
+
+/// A call in which the thread waits for the GPU. What it has launched is measured to its end, and the
+/// daemon hears of that as soon as the call returns, so that others can have the GPU.
+pub fn wait_here(call: &Call<'_>, stream: Stream) -> Status {
+    let Some(process) = process::existing() else { return call.run() };
+    let context = driver::read(|context| driver::cuStreamGetCtx(call.stream(stream), context));
+    let Some(gpu) = context.filter(|context| context.0 != 0).and_then(process::gpu_of) else {
+        return call.run();
+    };
+    let mut tried = 0;
+    loop {
+        let Some(id) = lock(&gpu.meter).open_lanes_of_this_thread().nth(tried) else { break };
+        let executes = driver::within(id.context, || Some(driver::executes(id.stream)));
+        if executes != Some(true) || !(Lane { id, gpu }).close(None) {
+            tried += 1;
+        }
+    }
+    let status = call.run();
+    let mut meter = lock(&gpu.meter);
+    if !meter.is_idle() {
+        driver::relaxed(|| meter.reap_after_wait(gpu.session.seat()));
+        process.keeper.look_by(meter.next_look(gpu.session.seat()));
+    }
+    drop(meter);
+    // Pools give memory back when the host waits.
+    pools::refresh(process);
+    status
+}
+
+impl Lane {
+    /// `None` if there is nothing to gate: the stream is capturing or bad, or no daemon is there.
+    #[inline]
+    fn of(stream: Stream) -> Option<Self> {
+        if !driver::executes(stream) {
+            return None;
+        }
+        let context = driver::read(|context| driver::cuStreamGetCtx(stream, context))?;
+        let gpu = process::gpu_of(context)?;
+        gpu.session.seat().is_connected().then(|| Self { id: LaneId::new(context, stream), gpu })
+    }
+
+    /// Waits for leave to launch, and counts the launch. Gives its batch if it fills that.
+    #[inline]
+    fn admit(self, kind: Kind) -> Option<u64> {
+        let seat = self.gpu.session.seat();
+        let mut meter = lock(&self.gpu.meter);
+        if !seat.page.gate.is_open() || !meter.window.has_room(meter.in_flight(), seat) {
+            meter = self.wait(meter, seat);
+        }
+        if let Some(marker) = meter.start_marker(self.id) {
+            drop(meter);
+            meter = self.record(marker);
+        }
+        let added = meter.add(self.id, kind, seat);
+        seat.page.gate.spend(added.expected);
+        if added.first {
+            process::get().keeper.look_by(meter.next_look(seat));
+        }
+        added.filled
+    }
+
+    #[inline]
+    fn launched(self, filled: Option<u64>, status: Status) {
+        if status != SUCCESS {
+            lock(&self.gpu.meter).spoil(self.id);
+        }
+        if filled.is_some() {
+            self.close(filled);
+        }
+    }
+
+    #[cold]
+    fn wait(
+        self,
+        mut meter: MutexGuard<'static, Meter>,
+        seat: &'static Seat,
+    ) -> MutexGuard<'static, Meter> {
+        loop {
+            if !seat.is_tended() {
+                return meter;
+            }
+            if !seat.page.gate.is_open() {
+                drop(meter);
+                self.wait_for_token(seat);
+                meter = lock(&self.gpu.meter);
+                continue;
+            }
+            if meter.window.has_room(meter.in_flight(), seat) {
+                return meter;
+            }
+            driver::relaxed(|| meter.reap(seat));
+            let Some(pause) = meter.pause_for_room(seat.page.gate.window.load(Relaxed)) else {
+                return meter;
+            };
+            drop(meter);
+            std::thread::sleep(Duration::from_nanos(
+                pause.clamp(20 * MICROSECOND, 10 * MILLISECOND),
+            ));
+            meter = lock(&self.gpu.meter);
+        }
+    }
+
+    fn wait_for_token(self, seat: &Seat) {
+        // The wait may be long, and what has been launched should be measured to its end.
+        self.close(None);
+        let mut meter = lock(&self.gpu.meter);
+        meter.begin_waiting(seat);
+        process::get().keeper.look_by(meter.next_look(seat));
+        drop(meter);
+        while !seat.page.gate.is_open() && seat.is_tended() {
+            seat.page.gate.wait(HEARTBEAT_CHECK, || seat.ring());
+        }
+        lock(&self.gpu.meter).end_waiting(sys::now());
+    }
+
+    /// Ends a batch that is full, or else the open one, with an event. Says whether there was one.
+    fn close(self, filled: Option<u64>) -> bool {
+        let recording = lock(&self.gpu.meter).close(self.id, filled);
+        recording.map(|recording| drop(self.record(recording))).is_some()
+    }
+
+    /// Recording can block, as a launch can when the driver's queue is full, so no lock is held.
+    fn record(self, recording: Recording) -> MutexGuard<'static, Meter> {
+        let (seat, before) = (self.gpu.session.seat(), sys::now());
+        let record = |event| {
+            let status = || (driver::cuEventRecord(event, self.id.stream) == SUCCESS).then_some(());
+            driver::within(self.id.context, status).is_some()
+        };
+        let recorded = recording.event.is_some_and(record);
+        let mut meter = lock(&self.gpu.meter);
+        meter.recorded(self.id, recording, recorded, before, seat);
+        process::get().keeper.look_by(meter.next_look(seat));
+        meter
+    }
+}

@@ -1,0 +1,255 @@
+//! The process's memory on one GPU, and whether more would fit.
+//!
+//! A process first adds what it wants to its own figure on the page, and then sums the job's. Of two
+//! that race, at least one sees the other, so the limit holds with no lock between them.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use gpool_wire::page::{CHANGING, UNBOUNDED};
+use gpool_wire::size::Bytes;
+use gpool_wire::sys::{self, MILLISECOND, Nanos};
+
+use super::pools;
+use crate::abi::{OUT_OF_MEMORY, Status};
+use crate::process::{self, Gpu};
+use crate::session::{Seat, Slice};
+use crate::{lock, say};
+
+/// The longest wait for the daemon to work out the room on the card, or to measure a context.
+const PATIENCE: Nanos = 500 * MILLISECOND;
+
+/// More than any GPU has, and small enough that sums of it cannot overflow.
+const ABSURD: u64 = 1 << 50;
+
+static REFUSAL: say::Once = say::Once::new();
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Use {
+    /// Memory that NVML counts for the process.
+    Listed,
+    /// Managed memory, which it does not.
+    Unlisted,
+    Context,
+}
+
+/// The count of changes that are under way. Its lock covers the process's figures on the page.
+#[derive(Default)]
+pub struct Account(Mutex<u32>);
+
+impl Account {
+    /// Copies the figures to a new page, and calls `switch` to start using it.
+    pub fn move_to(&self, old: &Seat, new: &Seat, switch: impl FnOnce()) {
+        let changing = lock(&self.0);
+        let (old, new) = (old.holding, new.holding);
+        new.changed_at.store(if *changing > 0 { CHANGING } else { sys::now() }, SeqCst);
+        new.unlisted.store(old.unlisted.load(SeqCst), SeqCst);
+        new.overhead.store(old.overhead.load(SeqCst), SeqCst);
+        new.allocated.store(old.allocated.load(SeqCst), SeqCst);
+        switch();
+    }
+}
+
+/// A change to the process's memory that is under way. While one lasts, the daemon does not compare
+/// the process's figures with NVML's. What it has reserved is given back unless it is kept.
+pub struct Change<'a> {
+    gpu: &'a Gpu,
+    reserved: u64,
+    used_for: Use,
+}
+
+impl Change<'_> {
+    pub fn keep(&mut self) {
+        self.reserved = 0;
+    }
+
+    /// Charges or refunds memory without asking whether it fits.
+    pub fn adjust(&self, from: u64, to: u64) {
+        let _figures = lock(&self.gpu.account.0);
+        let holding = self.gpu.session.seat().holding;
+        let words = match self.used_for {
+            Use::Listed => [Some(&holding.allocated), None],
+            Use::Unlisted => [Some(&holding.allocated), Some(&holding.unlisted)],
+            Use::Context => [Some(&holding.overhead), None],
+        };
+        for word in words.into_iter().flatten() {
+            let _ = word.fetch_update(SeqCst, SeqCst, |now| {
+                Some(now.saturating_add(to).saturating_sub(from))
+            });
+        }
+    }
+}
+
+impl Drop for Change<'_> {
+    fn drop(&mut self) {
+        self.adjust(self.reserved, 0);
+        let mut changing = lock(&self.gpu.account.0);
+        *changing = changing.saturating_sub(1);
+        if *changing == 0 {
+            self.gpu.session.seat().holding.changed_at.store(sys::now(), SeqCst);
+        }
+    }
+}
+
+/// Why memory was refused.
+#[derive(Clone, Copy)]
+enum Bound {
+    Limit(u64),
+    Room,
+}
+
+impl Gpu {
+    pub fn change(&self, used_for: Use) -> Change<'_> {
+        let mut changing = lock(&self.account.0);
+        *changing += 1;
+        self.session.seat().holding.changed_at.store(CHANGING, SeqCst);
+        Change { gpu: self, reserved: 0, used_for }
+    }
+
+    /// Sets memory aside for an allocation that is about to be made, if it fits.
+    pub fn reserve(&self, bytes: u64, used_for: Use) -> Option<Change<'_>> {
+        let refused = match self.try_reserve(bytes, used_for) {
+            Ok(change) => return Some(change),
+            Err(bound) => bound,
+        };
+        // As the driver does when a card is full, take back what the process's pools are not using.
+        pools::trim_all(process::get(), self);
+        // Two processes that race can both be refused. Different pauses let one of them through.
+        let tries = if self.others_are_changing() { 4 } else { 1 };
+        for _ in 0..tries {
+            std::thread::sleep(Duration::from_micros(sys::now() % 200));
+            if let Ok(change) = self.try_reserve(bytes, used_for) {
+                return Some(change);
+            }
+        }
+        self.explain(refused, bytes, used_for);
+        None
+    }
+
+    fn try_reserve(&self, bytes: u64, used_for: Use) -> Result<Change<'_>, Bound> {
+        let mut change = self.change(used_for);
+        change.reserved = bytes.min(ABSURD);
+        change.adjust(0, change.reserved);
+        self.exceeded().map_or(Ok(change), Err)
+    }
+
+    /// Whether the job now holds more than it may. If so the first refusal has been explained, as one
+    /// of `bytes`, which the caller must give back.
+    pub fn overdrawn_by(&self, bytes: u64) -> bool {
+        self.exceeded().inspect(|bound| self.explain(*bound, bytes, Use::Listed)).is_some()
+    }
+
+    fn exceeded(&self) -> Option<Bound> {
+        let seat = self.session.seat();
+        let limit = seat.page.memory.limit.load(SeqCst);
+        if held(seat, false) > limit && held(seat, true) > limit {
+            return Some(Bound::Limit(limit));
+        }
+        let room = self.room()?;
+        (held(seat, false) > room && held(seat, true) > room).then_some(Bound::Room)
+    }
+
+    /// The most that the job can hold beside the others' reservations, if there are any.
+    pub fn room(&self) -> Option<u64> {
+        let seat = self.session.seat();
+        let memory = &seat.page.memory;
+        if memory.room.load(SeqCst) != UNBOUNDED && seat.is_tended() {
+            let question = memory.asked.fetch_add(1, SeqCst).wrapping_add(1);
+            seat.ring();
+            wait_while(seat, &memory.answered, |answered| {
+                (question.wrapping_sub(answered) as i32) > 0
+            });
+        }
+        Some(memory.room.load(SeqCst)).filter(|room| *room != UNBOUNDED)
+    }
+
+    pub fn held(&self) -> u64 {
+        held(self.session.seat(), true)
+    }
+
+    pub fn slice(&self) -> Option<Slice> {
+        let limit = self.session.seat().page.memory.limit.load(SeqCst);
+        (limit != UNBOUNDED).then(|| Slice { limit, used: self.held(), pids: None })
+    }
+
+    pub fn reserve_context(&self) -> Option<Change<'_>> {
+        self.reserve(self.session.seat().page.memory.context.load(SeqCst), Use::Context)
+    }
+
+    pub fn release_context(&self, was_last: bool) {
+        let estimate = self.session.seat().page.memory.context.load(SeqCst);
+        self.change(Use::Context).adjust(if was_last { u64::MAX } else { estimate }, 0);
+        self.await_measurement();
+    }
+
+    /// Has the daemon replace the estimate of the driver's overhead with NVML's figure now, so that
+    /// what a job with a limit is told is free does not change by itself a moment later.
+    pub fn await_measurement(&self) {
+        let seat = self.session.seat();
+        let worthwhile = seat.page.memory.limit.load(SeqCst) != UNBOUNDED
+            && seat.holding.overhead.load(SeqCst) > 0;
+        if worthwhile && seat.is_tended() {
+            seat.holding.unmeasured.store(1, SeqCst);
+            seat.ring();
+            wait_while(seat, &seat.holding.unmeasured, |unmeasured| unmeasured != 0);
+        }
+    }
+
+    /// Passes on the driver's answer to an allocation, and explains its first refusal.
+    pub fn answered(&self, status: Status, bytes: u64) -> Status {
+        if status == OUT_OF_MEMORY {
+            REFUSAL.say(format_args!(
+                "the driver refused {} on GPU {}: the card has run out of memory, not the job's \
+                 limit. `gpoolctl status` shows what holds it",
+                Bytes(bytes),
+                self.device
+            ));
+        }
+        status
+    }
+
+    fn others_are_changing(&self) -> bool {
+        self.session.seat().page.memory.in_use().any(|(_, holding)| {
+            holding.changed_at.load(SeqCst).saturating_add(MILLISECOND) > sys::now()
+                && (!std::ptr::eq(holding, self.session.seat().holding)
+                    || *lock(&self.account.0) > 0)
+        })
+    }
+
+    fn explain(&self, bound: Bound, bytes: u64, used_for: Use) {
+        let what = if used_for == Use::Context { "a CUDA context of about " } else { "" };
+        let (bytes, device, held) = (Bytes(bytes), self.device, Bytes(self.held()));
+        match bound {
+            Bound::Limit(limit) => REFUSAL.say(format_args!(
+                "refused {what}{bytes} on GPU {device}: the job's memory limit is {}, and it holds \
+                 {held}. Start it with a larger --memory, or use `gpoolctl set-memory`",
+                Bytes(limit)
+            )),
+            Bound::Room => REFUSAL.say(format_args!(
+                "refused {what}{bytes} on GPU {device}: the card has run out of memory that other \
+                 jobs have not reserved. `gpoolctl status` shows them"
+            )),
+        }
+    }
+}
+
+/// What the job holds. Leaving out processes that have ended costs a system call for each.
+fn held(seat: &Seat, only_live: bool) -> u64 {
+    let memory = &seat.page.memory;
+    let totals = memory.in_use().map(|(number, holding)| (number, holding.total()));
+    let counted =
+        totals.filter(|(number, total)| *total > 0 && !(only_live && seat.has_ended(*number)));
+    counted.fold(memory.absent.load(SeqCst), |sum, (_, total)| sum.saturating_add(total))
+}
+
+fn wait_while(seat: &Seat, word: &std::sync::atomic::AtomicU32, pending: impl Fn(u32) -> bool) {
+    let deadline = sys::now() + PATIENCE;
+    loop {
+        let value = word.load(SeqCst);
+        if !pending(value) || sys::now() > deadline || !seat.is_tended() {
+            return;
+        }
+        sys::wait(word, value, 50 * MILLISECOND);
+    }
+}
