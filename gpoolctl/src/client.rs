@@ -1,0 +1,98 @@
+//! Calls to the daemon, and what to tell someone when it does not answer.
+
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::anyhow;
+use gpool_api::v1::gpool_client::GpoolClient;
+use gpool_api::v1::{self, change_job_request::Change};
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Code, Response, Status};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Client {
+    socket: PathBuf,
+}
+
+impl Client {
+    pub fn from_env() -> Self {
+        let named = std::env::var_os(gpool_wire::env::SOCKET).filter(|path| !path.is_empty());
+        Self::at(named.map_or_else(|| gpool_wire::DEFAULT_SOCKET.into(), PathBuf::from))
+    }
+
+    pub fn at(socket: PathBuf) -> Self {
+        Self { socket }
+    }
+
+    pub fn socket(&self) -> &Path {
+        &self.socket
+    }
+
+    pub fn status(&self, job: Option<String>) -> anyhow::Result<v1::Status> {
+        self.call(async |daemon| daemon.get_status(v1::GetStatusRequest { job }).await)
+    }
+
+    pub fn create_job(
+        &self,
+        request: v1::CreateJobRequest,
+    ) -> anyhow::Result<v1::CreateJobResponse> {
+        self.call(async |daemon| daemon.create_job(request).await)
+    }
+
+    pub fn change_job(&self, job: &str, change: Change) -> anyhow::Result<v1::ChangeJobResponse> {
+        let request = v1::ChangeJobRequest { job: job.into(), change: Some(change) };
+        self.call(async |daemon| daemon.change_job(request).await)
+    }
+
+    fn call<T>(
+        &self,
+        request: impl AsyncFnOnce(&mut GpoolClient<Channel>) -> Result<Response<T>, Status>,
+    ) -> anyhow::Result<T> {
+        let socket = self.socket.display();
+        let exchange = async {
+            let endpoint = Endpoint::from_shared(format!("unix://{socket}"))?;
+            let channel = endpoint.connect().await.map_err(|_| self.unreachable())?;
+            let answer = request(&mut GpoolClient::new(channel)).await;
+            answer.map(Response::into_inner).map_err(|status| match status.code() {
+                Code::Unknown | Code::Unavailable | Code::Cancelled | Code::Internal => anyhow!(
+                    "gpoold at {socket} broke off ({}). See `journalctl -u gpoold`, and check \
+                     with `gpoolctl status` whether the request took effect",
+                    status.message()
+                ),
+                Code::Unimplemented => anyhow!(
+                    "gpoold at {socket} is older than this gpoolctl. Upgrade and restart it"
+                ),
+                _ => anyhow!("{}", status.message()),
+            })
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.block_on(async { tokio::time::timeout(PATIENCE, exchange).await }).map_err(|_| {
+            anyhow!("gpoold at {socket} did not answer within {PATIENCE:?}. Restart it with `systemctl restart gpoold`")
+        })?
+    }
+
+    /// tonic's error hides the cause, so this finds it again.
+    fn unreachable(&self) -> anyhow::Error {
+        let socket = self.socket.display();
+        match UnixStream::connect(&self.socket).err() {
+            Some(error)
+                if !matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused
+                ) =>
+            {
+                anyhow!(
+                    "cannot reach gpoold at {socket}: {error}. Check that path and its permissions, or \
+                 name another in GPOOL_SOCKET"
+                )
+            }
+            _ => anyhow!(
+                "gpoold is not running: nothing listens at {socket}. Start it with `systemctl start \
+                 gpoold`, name its socket in GPOOL_SOCKET, or try gpool without it in `gpoolctl sandbox`"
+            ),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+use gpool_api::quantity::Percent;
+use gpool_api::v1;
+use gpool_wire::size::Bytes;
+
+use super::{printable, table};
+
+const UNKNOWN: &str = "?";
+
+pub fn status(status: &v1::Status) -> String {
+    let warnings = status.warnings.iter().map(|warning| format!("Warning: {}", printable(warning)));
+    status.gpus.iter().map(gpu).chain(warnings).collect::<Vec<_>>().join("\n\n")
+}
+
+fn gpu(gpu: &v1::Gpu) -> String {
+    let mut text = format!(
+        "GPU {}: {}, {} of {} in use",
+        gpu.index,
+        printable(&gpu.name),
+        size(gpu.memory_used_bytes),
+        Bytes(gpu.memory_total_bytes)
+    );
+    if gpu.memory_reserved_bytes > 0 {
+        text += &format!(", {} reserved", Bytes(gpu.memory_reserved_bytes));
+    }
+    let rows = gpu.jobs.iter().map(job).chain(gpu.unmanaged.iter().map(unmanaged));
+    let body = match gpu.jobs.is_empty() && gpu.unmanaged.is_empty() {
+        true => "no jobs".into(),
+        false => table(
+            ["JOB", "USER", "SHARE", "CAP", "USED", "WAITING", "MEMORY", "LIMIT", "STATE"],
+            2..8,
+            rows,
+        ),
+    };
+    body.lines().fold(text, |text, line| text + "\n  " + line)
+}
+
+fn job(job: &v1::Job) -> [String; 9] {
+    let measured =
+        |time: Option<f64>| time.map_or(UNKNOWN.into(), |time| format!("{:.0}%", 100.0 * time));
+    [
+        job.id.clone(),
+        job.user.clone(),
+        Percent(job.share).to_string(),
+        job.cap.map_or("-".into(), |cap| Percent(cap).to_string()),
+        measured(job.used),
+        measured(job.waiting),
+        Bytes(job.memory_used_bytes).to_string(),
+        job.memory_limit_bytes.map_or("-".into(), |limit| Bytes(limit).to_string()),
+        state(job),
+    ]
+}
+
+fn state(job: &v1::Job) -> String {
+    let (used, waiting) = (job.used.unwrap_or(0.0), job.waiting.unwrap_or(0.0));
+    let doing = match () {
+        () if job.paused => "paused",
+        () if job.pids.is_empty() => "not using CUDA",
+        () if job.cap.is_some_and(|cap| used > 0.95 * cap) => "at its cap",
+        () if job.borrowing => "borrowing",
+        () if used + waiting > 0.0 || job.used.is_none() => "running",
+        () => "idle",
+    };
+    let over = job.memory_limit_bytes.is_some_and(|limit| job.memory_used_bytes > limit);
+    format!("{doing}{}", if over { ", over its memory limit" } else { "" })
+}
+
+fn unmanaged(process: &v1::Unmanaged) -> [String; 9] {
+    let (name, memory) = (format!("pid {}", process.pid), size(process.memory_used_bytes));
+    let user = process.user.as_deref().unwrap_or(UNKNOWN);
+    [&name, user, "-", "-", UNKNOWN, UNKNOWN, &memory, "-", "unmanaged"].map(String::from)
+}
+
+fn size(bytes: Option<u64>) -> String {
+    bytes.map_or(UNKNOWN.into(), |bytes| Bytes(bytes).to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gpu_with_every_kind_of_row() {
+        let running = v1::Job {
+            id: "train".into(),
+            user: "u\x1b".into(),
+            pids: vec![1],
+            share: 0.125,
+            used: Some(0.996),
+            waiting: Some(0.0),
+            borrowing: true,
+            memory_used_bytes: 3 << 29,
+            ..Default::default()
+        };
+        let held = v1::Job {
+            id: "b".into(),
+            cap: Some(0.5),
+            used: None,
+            paused: true,
+            memory_limit_bytes: Some(1 << 30),
+            ..running.clone()
+        };
+        let gpu = v1::Gpu {
+            name: "Card".into(),
+            memory_total_bytes: 16 << 30,
+            memory_reserved_bytes: 1 << 30,
+            jobs: vec![running, held],
+            unmanaged: vec![v1::Unmanaged { pid: 7, user: None, memory_used_bytes: None }],
+            ..Default::default()
+        };
+        let expected = r"GPU 0: Card, ? of 16 GiB in use, 1 GiB reserved
+  JOB    USER     SHARE  CAP  USED  WAITING   MEMORY  LIMIT  STATE
+  train  u\u{1b}  12.5%    -  100%       0%  1.5 GiB      -  borrowing
+  b      u\u{1b}  12.5%  50%     ?       0%  1.5 GiB  1 GiB  paused, over its memory limit
+  pid 7  ?            -    -     ?        ?        ?      -  unmanaged
+
+Warning: full";
+        assert_eq!(
+            status(&v1::Status { gpus: vec![gpu], warnings: vec!["full".into()] }),
+            expected
+        );
+    }
+}

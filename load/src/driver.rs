@@ -1,0 +1,88 @@
+//! The few functions of the CUDA driver that the load needs.
+
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ptr;
+
+use libloading::Library;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "no NVIDIA driver: {0}. Install the driver; to try gpool without a GPU, run `gpoolctl sandbox`"
+    )]
+    NoDriver(libloading::Error),
+    #[error("{function} failed: {name}")]
+    Call { function: &'static str, name: String },
+}
+
+#[repr(transparent)]
+#[derive(Clone, Copy, Default)]
+pub struct Handle(usize);
+
+macro_rules! driver {
+    ($($name:ident($($type:ty),*);)*) => {
+        #[allow(non_snake_case, clippy::type_complexity)]
+        pub struct Driver { $(pub $name: unsafe extern "C" fn($($type),*) -> c_int,)* }
+
+        impl Driver {
+            fn load() -> Result<Self, libloading::Error> {
+                // SAFETY: this is the driver, whose initialisers are sound to run and whose exports
+                // have these signatures. It is never unloaded, so the pointers stay good.
+                unsafe {
+                    let library = Box::leak(Box::new(Library::new("libcuda.so.1")?));
+                    Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* })
+                }
+            }
+        }
+    };
+}
+
+driver! {
+    cuInit(c_uint);
+    cuGetErrorName(c_int, &mut *const c_char);
+    cuDeviceGetCount(&mut c_int);
+    cuDeviceGetUuid_v2(&mut [u8; 16], c_int);
+    cuDevicePrimaryCtxRetain(&mut Handle, c_int);
+    cuCtxSetCurrent(Handle);
+    cuCtxSynchronize();
+    cuModuleLoadData(&mut Handle, *const c_char);
+    cuModuleGetFunction(&mut Handle, Handle, *const c_char);
+    cuMemAlloc_v2(&mut u64, usize);
+    cuMemGetInfo_v2(&mut usize, &mut usize);
+    cuEventCreate(&mut Handle, c_uint);
+    cuEventRecord(Handle, Handle);
+    cuEventSynchronize(Handle);
+    cuLaunchKernel(Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *mut *mut c_void, *mut *mut c_void);
+}
+
+/// Calls the driver, and turns its status into a `Result`.
+macro_rules! call {
+    ($driver:ident.$name:ident($($arg:expr),*)) => {{
+        // SAFETY: callers pass handles that the driver gave them, and pointers to live values.
+        let status = unsafe { ($driver.$name)($($arg),*) };
+        $driver.check(stringify!($name), status)
+    }};
+}
+pub(crate) use call;
+
+impl Driver {
+    pub fn open() -> Result<Self, Error> {
+        let driver = Self::load().map_err(Error::NoDriver)?;
+        call!(driver.cuInit(0))?;
+        Ok(driver)
+    }
+
+    pub fn check(&self, function: &'static str, status: c_int) -> Result<(), Error> {
+        if status == 0 {
+            return Ok(());
+        }
+        let mut name = ptr::null();
+        // SAFETY: when it succeeds, the driver points `name` at a static C string.
+        let name = unsafe {
+            ((self.cuGetErrorName)(status, &mut name) == 0).then(|| CStr::from_ptr(name))
+        };
+        let name =
+            name.map_or_else(|| format!("error {status}"), |name| name.to_string_lossy().into());
+        Err(Error::Call { function, name })
+    }
+}
