@@ -47,6 +47,17 @@ pub struct AllocationProperties {
     pub unused: [u64; 2],
 }
 
+/// `CUDA_MEM_ALLOC_NODE_PARAMS`.
+#[repr(C)]
+#[derive(Default)]
+pub struct AllocationNode {
+    kind: [u32; 2],
+    pub location: [u32; 2],
+    unused: [u64; 11],
+    pub len: u64,
+    pub address: Handle,
+}
+
 /// `CUDA_ARRAY_DESCRIPTOR`.
 #[repr(C)]
 pub struct ArrayShape {
@@ -138,6 +149,10 @@ library! { Cuda = "libcuda.so.1":
     cuStreamIsCapturing(stream: Handle, status: &mut u32);
     cuThreadExchangeStreamCaptureMode(mode: &mut u32);
     cuGraphInstantiateWithFlags(out: &mut Handle, graph: Handle, flags: u64);
+    cuGraphGetNodes(graph: Handle, out: &mut [Handle; 2], count: &mut usize);
+    cuGraphNodeGetType(node: Handle, out: &mut u32);
+    cuGraphMemAllocNodeGetParams(node: Handle, out: &mut AllocationNode);
+    cuGraphMemFreeNodeGetParams(node: Handle, out: &mut Handle);
     cuGraphLaunch(exec: Handle, stream: Handle);
     cuGraphDestroy(graph: Handle);
     cuGraphExecDestroy(exec: Handle);

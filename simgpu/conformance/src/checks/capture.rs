@@ -1,8 +1,8 @@
 //! Stream capture, which metering must not disturb.
 
 use crate::api::{
-    BLOCKING, CAPTURE_IMPLICIT, CAPTURE_INVALIDATED, CAPTURE_UNJOINED, CAPTURE_UNSUPPORTED, Handle,
-    LEGACY_STREAM, NON_BLOCKING,
+    BLOCKING, CAPTURE_IMPLICIT, CAPTURE_INVALIDATED, CAPTURE_UNJOINED, CAPTURE_UNSUPPORTED,
+    FIRST_DEVICE, Handle, LEGACY_STREAM, NON_BLOCKING,
 };
 use crate::bench::{Bench, MIB, Result, expect, expect_code, expect_in, get};
 
@@ -14,6 +14,7 @@ checks![
     the_legacy_stream_breaks_the_capture_of_a_blocking_stream,
     an_event_draws_another_stream_into_a_capture,
     graph_memory_is_taken_at_launch_and_kept_until_trimmed,
+    a_graph_tells_what_it_allocates_and_frees,
 ];
 
 const GLOBAL: u32 = 0;
@@ -138,4 +139,23 @@ fn graph_memory_is_taken_at_launch_and_kept_until_trimmed(bench: &Bench) -> Resu
     })?;
     bench.cuDeviceGraphMemTrim(0)?;
     expect_in("the MiB held after trimming", reserved_mib()?, ..64)
+}
+
+fn a_graph_tells_what_it_allocates_and_frees(bench: &Bench) -> Result {
+    const ALLOCATION: u32 = 10;
+    let (stream, mut address) = (bench.stream(NON_BLOCKING)?, 0);
+    let graph = capture(bench, stream, GLOBAL, || {
+        bench.cuMemAllocAsync(&mut address, 256 * MIB, stream)?;
+        bench.cuMemFreeAsync(address, stream)
+    })??;
+    let mut nodes = get(|out| bench.cuGraphGetNodes(graph, out, &mut 2))?;
+    // The order of the list is not documented.
+    if get(|out| bench.cuGraphNodeGetType(nodes[0], out))? != ALLOCATION {
+        nodes.reverse();
+    }
+    let made = get(|out| bench.cuGraphMemAllocNodeGetParams(nodes[0], out))?;
+    let freed = get(|out| bench.cuGraphMemFreeNodeGetParams(nodes[1], out))?;
+    bench.cuGraphDestroy(graph)?;
+    expect((made.location, made.len) == (FIRST_DEVICE, 256 * MIB), "the place or size differs")?;
+    expect([made.address, freed] == [address; 2], "the addresses differ")
 }

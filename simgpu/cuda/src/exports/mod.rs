@@ -282,6 +282,8 @@ exports! { locked GRAPHS:
     cuGraphAddKernelNode_v2 12000 => graph::add_kernel(out, graph, after, count, params);
     cuGraphAddMemAllocNode 11040 => graph::memory::add_allocation(out, graph, after, count, params);
     cuGraphAddMemFreeNode 11040 => graph::memory::add_free(out, graph, after, count, address);
+    cuGraphMemAllocNodeGetParams 11040 => graph::memory::allocation_params(node, out);
+    cuGraphMemFreeNodeGetParams 11040 => graph::memory::free_params(node, out);
     cuGraphAddDependencies 10000 => graph::add_dependencies_v1(graph, from, to, count);
     cuGraphAddDependencies_v2 12030 => graph::add_dependencies(graph, from, to, data, count);
     cuGraphGetNodes 10000 => graph::nodes(graph, out, count);

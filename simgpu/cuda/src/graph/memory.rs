@@ -11,9 +11,9 @@ use crate::call::Call;
 use crate::costs::ALIGNMENT_BYTES;
 use crate::driver::Driver;
 use crate::handle::{GraphHandle, NodeHandle, PoolHandle};
-use crate::memory::Kind;
 use crate::memory::pages::Pages;
 use crate::memory::pool::{PINNED, Pool, Properties};
+use crate::memory::{Kind, Location};
 use crate::status::{Result, Status, valid};
 use crate::stream::Command;
 
@@ -111,6 +111,28 @@ pub fn add_free(
 ) -> Result {
     call.graph_allocation(address)?;
     Position { out, graph, after, count }.add(call, Command::Free(address))
+}
+
+/// Access from peers is not modelled, so the list of those that have it is empty.
+pub fn allocation_params(call: &mut Call, node: NodeHandle, out: Out<Allocation>) -> Result {
+    let Command::Allocate(address) = call.nodes.get(node)?.command else {
+        return Err(Status::INVALID_VALUE);
+    };
+    let (_, region) = call.region_at(address)?;
+    out.set(Allocation {
+        properties: Properties::plain(Location::of(region.gpu, call)?),
+        _rest_of_properties: [0; 7],
+        _access: [0; 2],
+        len: region.len,
+        address,
+    })
+}
+
+pub fn free_params(call: &mut Call, node: NodeHandle, out: Out<u64>) -> Result {
+    match call.nodes.get(node)?.command {
+        Command::Free(address) => out.set(address),
+        _ => Err(Status::INVALID_VALUE),
+    }
 }
 
 pub fn get_attribute(call: &mut Call, ordinal: i32, attribute: u32, out: Out<u64>) -> Result {

@@ -24,6 +24,13 @@ pub struct Properties {
     max_bytes: u64,
 }
 
+impl Properties {
+    /// Those of a device's own pools.
+    pub fn plain(location: Location) -> Properties {
+        Properties { kind: PINNED, _handle_types: 0, location, _security: 0, max_bytes: 0 }
+    }
+}
+
 /// A figure with its high-water mark.
 #[derive(Clone, Copy, Default)]
 pub struct Gauge {
