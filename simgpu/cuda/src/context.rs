@@ -26,6 +26,8 @@ pub struct Context {
     pub thread_streams: BTreeMap<ThreadId, StreamHandle>,
     /// The sum of the allocations that share pages.
     pub small_bytes: u64,
+    /// What a runtime keeps in the context, by key.
+    pub storage: BTreeMap<usize, usize>,
     flags: u32,
     limits: [u64; 7],
     peers: BTreeSet<ContextHandle>,
@@ -73,6 +75,7 @@ impl Driver {
             legacy_stream,
             thread_streams: BTreeMap::new(),
             small_bytes: 0,
+            storage: BTreeMap::new(),
             flags,
             limits: DEFAULT_LIMITS,
             peers: BTreeSet::new(),

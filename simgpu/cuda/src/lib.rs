@@ -17,6 +17,7 @@ mod launch;
 mod library;
 mod memory;
 mod module;
+mod private;
 mod process;
 mod resolver;
 mod status;

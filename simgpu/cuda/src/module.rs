@@ -1,5 +1,6 @@
 //! Modules and their functions. No code is compiled: a function is only a name.
 
+use std::collections::BTreeMap;
 use std::ffi::{CString, c_char};
 
 use simgpu::abi::{In, Out, Text};
@@ -51,6 +52,8 @@ pub struct Module {
     image: Image,
     /// The device memory that its code takes.
     address: u64,
+    /// Those that have been asked for. An old runtime asks for tens of thousands.
+    functions: BTreeMap<CString, FunctionHandle>,
 }
 
 pub struct Function {
@@ -94,23 +97,29 @@ impl Driver {
         library: Option<LibraryHandle>,
     ) -> Result<ModuleHandle> {
         let address = self.allocate(context, MODULE_BYTES)?;
-        Ok(self.modules.add(Module { context, library, image, address }))
+        Ok(self.modules.add(Module {
+            context,
+            library,
+            image,
+            address,
+            functions: BTreeMap::new(),
+        }))
     }
 
     pub fn unload_module(&mut self, handle: ModuleHandle) -> Result {
         let module = self.modules.remove(handle)?;
-        self.functions.remove_all(|function| function.module == handle);
+        for function in module.functions.into_values() {
+            self.functions.remove(function)?;
+        }
         self.free_region(module.address)
     }
 
     pub fn function_in(&mut self, module: ModuleHandle, name: &str) -> Result<FunctionHandle> {
-        let Module { context, image, .. } = self.modules.get(module)?;
-        let (context, name) = (*context, image.find(name)?);
-        let known =
-            self.functions.find(|function| function.module == module && function.name == name);
-        let attributes = Attributes::default();
-        Ok(known
-            .unwrap_or_else(|| self.functions.add(Function { context, name, module, attributes })))
+        let Module { context, image, functions, .. } = self.objects.modules.get_mut(module)?;
+        Ok(*functions.entry(image.find(name)?).or_insert_with_key(|name| {
+            let (name, attributes) = (name.clone(), Attributes::default());
+            self.objects.functions.add(Function { context: *context, name, module, attributes })
+        }))
     }
 
     /// A function that was named without a stream.
@@ -151,6 +160,16 @@ pub fn get_function(
     name: Text,
 ) -> Result {
     out.set(call.function_in(module, &name.text()?)?)
+}
+
+/// A module has no variables. An old runtime asks for all of them at once, and accepts that.
+pub fn get_global(call: &mut Call, _: Out<u64>, _: Out<u64>, module: ModuleHandle) -> Result {
+    call.modules.get(module).and(Err(Status::NOT_FOUND))
+}
+
+/// Nor has it textures or surfaces.
+pub fn get_reference(call: &mut Call, _: Out<u64>, module: ModuleHandle) -> Result {
+    call.modules.get(module).and(Err(Status::NOT_FOUND))
 }
 
 pub fn function_name(call: &mut Call, out: Out<*const c_char>, function: FunctionHandle) -> Result {

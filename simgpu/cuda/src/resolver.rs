@@ -88,14 +88,7 @@ pub fn get(
     answer(name, out, version, flags).map(|found| status.offer(found))
 }
 
-/// NVIDIA's private tables are all declined. libcudart uses one to check that its driver is NVIDIA's, and
-/// this one is not.
-pub fn export_table(out: Out<*const c_void>) -> Result {
-    out.set_at(0, std::ptr::null())?;
-    Err(Status::NOT_SUPPORTED)
-}
-
-/// The versions from before CUDA 3.2, which have 32-bit sizes and addresses.
-pub fn retired() -> Result {
+/// For a function that a client must find, but that is not modelled.
+pub fn declined() -> Result {
     Err(Status::NOT_SUPPORTED)
 }

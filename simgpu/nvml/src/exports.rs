@@ -76,6 +76,9 @@ exports! {
         nvmlDeviceGetVirtualizationMode nvmlDeviceGetFieldValues nvmlDeviceGetBAR1MemoryInfo
         nvmlDeviceValidateInforom nvmlDeviceGetConfComputeProtectedMemoryUsage
         => system::unsupported();
+    // PyTorch needs these to exist before it can report that memory has run out.
+    nvmlDeviceGetNvLinkRemoteDeviceType nvmlDeviceGetNvLinkRemotePciInfo_v2 nvmlDeviceGetGpuFabricInfoV
+        => system::unsupported();
 }
 
 // The functions that work before initialisation.

@@ -10,9 +10,12 @@ use crate::graph::{self, capture, exec};
 use crate::memory::share::Voucher;
 use crate::memory::{alloc, array, copy, fill, pointer, pool, share, vmm};
 use crate::resolver::{self, Export, exports};
-use crate::{context, device, event, host, launch, library, module, process, status, stream};
+use crate::{
+    context, device, event, host, launch, library, module, private, process, status, stream,
+};
 
-pub const TABLES: &[&[Export]] = &[ENTRY, RETIRED, CONTEXTS, CODE, STREAMS, MEMORY, COPIES, GRAPHS];
+pub const TABLES: &[&[Export]] =
+    &[ENTRY, DECLINED, CONTEXTS, CODE, STREAMS, MEMORY, COPIES, GRAPHS];
 
 exports! { bare ENTRY:
     cuInit 2000 => process::init(flags);
@@ -21,12 +24,13 @@ exports! { bare ENTRY:
     cuGetErrorString 6000 => status::description(code, out);
     cuGetProcAddress 11030 => resolver::get_v1(name, out, version, flags);
     cuGetProcAddress_v2 12000 => resolver::get(name, out, version, flags, status);
-    cuGetExportTable 3000 => resolver::export_table(out);
+    cuGetExportTable 3000 => private::find(out, id);
 }
 
-exports! { bare RETIRED:
+exports! { bare DECLINED:
+    // The versions from before CUDA 3.2, which have 32-bit sizes and addresses.
     cuDeviceTotalMem 2000, cuMemGetInfo 2000, cuMemAlloc 2000, cuMemAllocPitch 2000, cuMemFree 2000,
-        cuMemGetAddressRange 2000, cuMemAllocHost 2000, cuMemHostGetDevicePointer 2020,
+        cuModuleGetGlobal 2000, cuMemGetAddressRange 2000, cuMemAllocHost 2000, cuMemHostGetDevicePointer 2020,
         cuArrayCreate 2000, cuArrayGetDescriptor 2000, cuArray3DCreate 2000,
         cuArray3DGetDescriptor 2000, cuMemcpyHtoD 2000, cuMemcpyDtoH 2000, cuMemcpyDtoD 2000,
         cuMemcpyDtoA 2000, cuMemcpyAtoD 2000, cuMemcpyHtoA 2000, cuMemcpyAtoH 2000,
@@ -34,7 +38,18 @@ exports! { bare RETIRED:
         cuMemcpyHtoDAsync 2000, cuMemcpyDtoHAsync 2000, cuMemcpyDtoDAsync 3000,
         cuMemcpyHtoAAsync 2000, cuMemcpyAtoHAsync 2000, cuMemcpy2DAsync 2000, cuMemcpy3DAsync 2000,
         cuMemsetD8 2000, cuMemsetD16 2000, cuMemsetD32 2000, cuMemsetD2D8 2000, cuMemsetD2D16 2000,
-        cuMemsetD2D32 2000 => resolver::retired();
+        cuMemsetD2D32 2000 => resolver::declined();
+    // cuda.core, on which Numba is built, refuses a driver that lacks any of these.
+    cuGreenCtxCreate 12040, cuGreenCtxDestroy 12040, cuGreenCtxStreamCreate 12050,
+        cuCtxFromGreenCtx 12040, cuDevResourceGenerateDesc 12040, cuIpcOpenEventHandle 4010,
+        cuMemPoolSetAccess 11020, cuMemPoolImportFromShareableHandle 11020,
+        cuMemPoolImportPointer 11020, cuGraphNodeSetParams 12020, cuGraphExecUpdate 10020,
+        cuGraphExecUpdate_v2 12000, cuGraphNodeFindInClone 10000,
+        cuGraphChildGraphNodeGetGraph 10000, cuUserObjectCreate 11030, cuUserObjectRelease 11030,
+        cuGraphRetainUserObject 11030, cuGraphReleaseUserObject 11030, cuLinkDestroy 5050,
+        cuGraphicsUnmapResources 3000, cuGraphicsUnmapResources_ptsz 7000,
+        cuGraphicsUnregisterResource 3000, cuTexObjectCreate 5000, cuTexObjectDestroy 5000,
+        cuSurfObjectCreate 5000, cuSurfObjectDestroy 5000 => resolver::declined();
 }
 
 exports! { locked CONTEXTS:
@@ -85,6 +100,8 @@ exports! { locked CODE:
     cuModuleUnload 2000 => module::unload(module);
     cuModuleGetLoadingMode 11070 => module::loading_mode(out);
     cuModuleGetFunction 2000 => module::get_function(out, module, name);
+    cuModuleGetGlobal_v2 3020 => module::get_global(out, len, module);
+    cuModuleGetTexRef 2000, cuModuleGetSurfRef 3000 => module::get_reference(out, module);
     cuFuncGetName 12030 => module::function_name(out, function);
     cuFuncGetModule 11000 => module::function_module(out, function);
     cuFuncGetAttribute 2020 => module::get_attribute(out, attribute, function);

@@ -193,7 +193,12 @@ fn a_wait_leaves_the_timer_slack_as_it_was() {
 }
 
 #[test]
-fn every_private_table_is_declined() {
-    let mut table = 1usize;
-    assert_eq!((code!(cuGetExportTable(&raw mut table)), table), (Status::NOT_SUPPORTED.code, 0));
+fn only_the_old_runtimes_private_tables_are_given() {
+    let ask = |id: u128| {
+        let (id, mut table) = (id.to_be_bytes(), 1usize);
+        (code!(cuGetExportTable(&raw mut table, id.as_ptr())), table != 0)
+    };
+    assert_eq!(ask(0xc693336e_1121df11_a8c368f3_55d89593), (0, true));
+    // A current runtime asks for this one to check that its driver is NVIDIA's.
+    assert_eq!(ask(0xd4082055_bde6704b_8d34ba12_3c66e1f2), (Status::NOT_SUPPORTED.code, false));
 }
