@@ -1,0 +1,10 @@
+import pytest
+
+from node import Node
+
+
+@pytest.fixture
+def node():
+    node = Node()
+    yield node
+    node.close()
