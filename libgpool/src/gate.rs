@@ -3,7 +3,7 @@
 
 use std::ffi::c_uint;
 use std::sync::MutexGuard;
-use std::sync::atomic::Ordering::Relaxed;
+use std::thread::sleep;
 use std::time::Duration;
 
 use gpool_wire::sys::{self, MICROSECOND, MILLISECOND, Nanos};
@@ -18,6 +18,8 @@ use crate::{driver, lock};
 
 /// How often a launch that waits for a token checks the daemon's heartbeat.
 const HEARTBEAT_CHECK: Nanos = 100 * MILLISECOND;
+
+type Locked = MutexGuard<'static, Meter>;
 
 /// One stream of this process, on its GPU.
 #[derive(Clone, Copy)]
@@ -144,47 +146,29 @@ impl Lane {
     }
 
     #[cold]
-    fn wait(
-        self,
-        mut meter: MutexGuard<'static, Meter>,
-        seat: &'static Seat,
-    ) -> MutexGuard<'static, Meter> {
-        loop {
-            if !seat.is_tended() {
-                return meter;
-            }
-            if !seat.page.gate.is_open() {
-                drop(meter);
-                self.wait_for_token(seat);
-                meter = lock(&self.gpu.meter);
-                continue;
-            }
-            if meter.window.has_room(meter.in_flight(), seat) {
-                return meter;
-            }
-            driver::relaxed(|| meter.reap(seat));
-            let Some(pause) = meter.pause_for_room(seat.page.gate.window.load(Relaxed)) else {
-                return meter;
-            };
-            drop(meter);
-            std::thread::sleep(Duration::from_nanos(
-                pause.clamp(20 * MICROSECOND, 10 * MILLISECOND),
-            ));
-            meter = lock(&self.gpu.meter);
+    fn wait(self, mut meter: Locked, seat: &'static Seat) -> Locked {
+        if !seat.is_tended() {
+            return meter;
         }
-    }
-
-    fn wait_for_token(self, seat: &Seat) {
-        // The wait may be long, and what has been launched should be measured to its end.
-        self.close(None);
-        let mut meter = lock(&self.gpu.meter);
         meter.begin_waiting(seat);
         process::get().keeper.look_by(meter.next_look(seat));
-        drop(meter);
-        while !seat.page.gate.is_open() && seat.is_tended() {
-            seat.page.gate.wait(HEARTBEAT_CHECK, || seat.ring());
+        let gate = &seat.page.gate;
+        while seat.is_tended() {
+            if !gate.is_open() {
+                drop(meter);
+                // The wait may be long, and what has been launched should be measured to its end.
+                self.close(None);
+                gate.wait(HEARTBEAT_CHECK, || seat.ring());
+            } else if let Some(pause) = driver::relaxed(|| meter.pause_for_room(seat)) {
+                drop(meter);
+                sleep(Duration::from_nanos(pause.clamp(20 * MICROSECOND, 10 * MILLISECOND)));
+            } else {
+                break;
+            }
+            meter = lock(&self.gpu.meter);
         }
-        lock(&self.gpu.meter).end_waiting(sys::now());
+        meter.end_waiting();
+        meter
     }
 
     /// Ends a batch that is full, or else the open one, with an event. Says whether there was one.
@@ -194,7 +178,7 @@ impl Lane {
     }
 
     /// Recording can block, as a launch can when the driver's queue is full, so no lock is held.
-    fn record(self, recording: Recording) -> MutexGuard<'static, Meter> {
+    fn record(self, recording: Recording) -> Locked {
         let (seat, before) = (self.gpu.session.seat(), sys::now());
         let record = |event| {
             let status = || (driver::cuEventRecord(event, self.id.stream) == SUCCESS).then_some(());

@@ -8,10 +8,12 @@
 
 use crate::{MILLISECOND, MOST_DEBT, Nanos, Part};
 
-const ROUND: i128 = 20 * MILLISECOND as i128;
+/// Long enough that a stall of the host does not drain the GPU, and short enough that shares are right
+/// over a second.
+const ROUND: i128 = 40 * MILLISECOND as i128;
 
 /// How far an idle job may fall behind: the credit that lets a bursty job reach its share.
-const BANK: i128 = 3 * ROUND;
+const BANK: i128 = 60 * MILLISECOND as i128;
 
 const ALL: i128 = Part::ALL.0 as i128;
 

@@ -20,7 +20,7 @@ const DORMANT: Nanos = 2 * SECOND;
 
 /// Work in flight when another job may return at any moment, when others are running, and alone.
 const TIGHT_WINDOW: Nanos = MILLISECOND;
-const SHARED_WINDOW: Nanos = 8 * MILLISECOND;
+const SHARED_WINDOW: Nanos = 20 * MILLISECOND;
 const LOOSE_WINDOW: Nanos = 250 * MILLISECOND;
 
 /// How often to look again: with several jobs about, with one, and with none.

@@ -36,6 +36,8 @@ struct Track {
     running: Option<(Nanos, Nanos)>,
     /// What has been charged toward the batch that ends next.
     charged: Nanos,
+    /// The part of that which was left over when another job's batch ended, and the last such job.
+    leftovers: Option<(Nanos, JobId)>,
 }
 
 impl Track {
@@ -112,7 +114,7 @@ impl Timeline {
             self.divide(end, Some(client), &mut charge);
             if let Some(track) = self.tracks.get_mut(&client) {
                 track.ended.pop_front();
-                track.charged = 0;
+                (track.charged, track.leftovers) = (0, None);
             }
         }
         let first_work =
@@ -163,11 +165,25 @@ impl Timeline {
         // What remains is switching, or work that took longer than expected.
         pour(&mut claims, &mut left, |claim| claim.present);
 
-        for claim in claims {
-            if let Some(track) = self.tracks.get_mut(&claim.client) {
-                track.charged = track.charged.saturating_add(claim.got);
+        for Claim { client, mut got, .. } in claims {
+            let Some(track) = self.tracks.get_mut(&client) else { continue };
+            track.charged = track.charged.saturating_add(got);
+            match (ender, track.ended.front().zip(track.leftovers)) {
+                // Leftovers that turn out not to have been this batch's work went on switching
+                // between the two jobs. Left here, all of it would fall to whichever runs on longer.
+                (Some(ender), Some((batch, (leftovers, other)))) if ender == client => {
+                    let excess = track.charged.saturating_sub(batch.expected);
+                    let half = (excess / 2).min(leftovers).min(got);
+                    charge(other, half);
+                    got -= half;
+                }
+                (Some(ender), _) if ender != client => {
+                    let so_far = track.leftovers.map_or(0, |(time, _)| time);
+                    track.leftovers = Some(((so_far + got).min(TURN), ender.job));
+                }
+                _ => {}
             }
-            charge(claim.client.job, claim.got);
+            charge(client.job, got);
         }
     }
 }
@@ -219,6 +235,12 @@ mod tests {
     fn a_long_kernel_pays_for_the_turns_in_which_nothing_ended() {
         let batches = [(0, 0, 200, 200), (0, 200, 2400, 200), (1, 0, 4400, 4000)];
         assert_eq!(charges(&batches), [400, 4000]);
+    }
+
+    #[test]
+    fn switching_is_shared() {
+        let batches = [(0, 0, 500, 500), (1, 0, 1100, 500), (0, 500, 1700, 500)];
+        assert_eq!(charges(&batches), [1100, 600]);
     }
 
     #[test]

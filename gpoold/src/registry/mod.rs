@@ -6,6 +6,8 @@ mod job;
 mod membership;
 mod refusal;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -11,7 +11,7 @@ const LINGER: Nanos = 300 * MICROSECOND;
 
 #[derive(Default)]
 pub struct Demand {
-    /// Threads that are waiting for a token.
+    /// Threads that are waiting to launch.
     pub waiters: u32,
     /// When the application came back from waiting for the GPU, if it has launched nothing since.
     returned_at: Option<Nanos>,

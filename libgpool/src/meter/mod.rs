@@ -198,21 +198,23 @@ impl Meter {
         self.publish(seat);
     }
 
-    pub fn end_waiting(&mut self, now: Nanos) {
+    pub fn end_waiting(&mut self) {
         self.demand.waiters = self.demand.waiters.saturating_sub(1);
         // Its launch is moments away.
-        self.demand.linger(now);
+        self.demand.linger(sys::now());
     }
 
-    /// How long a launch should sleep before it asks for room again. Call it just after a reap.
-    pub fn pause_for_room(&mut self, size: Nanos) -> Option<Nanos> {
-        let now = self.seen_at;
+    /// How long a launch should sleep before it asks for room again, or `None` if it may go.
+    pub fn pause_for_room(&mut self, seat: &Seat) -> Option<Nanos> {
+        self.reap(seat);
+        let (now, size) = (self.seen_at, seat.page.gate.window.load(Relaxed));
         let progress = |(since, entry): (Nanos, &Entry)| {
             // Nothing is known of an unmeasured launch, so none of it is taken to be done.
             if entry.unmeasured {
                 (0, 0)
             } else {
-                (now.saturating_sub(since).min(entry.pace), entry.pace)
+                let ran = now.saturating_sub(since).min(entry.alone);
+                (entry.pace.saturating_sub(entry.alone) + ran, entry.pace)
             }
         };
         let progress = self.oldest().map(progress).unwrap_or_default();

@@ -17,7 +17,7 @@ const WARY_LAUNCHES: u32 = 8;
 const KEEP_LANE: Nanos = SECOND;
 
 impl Meter {
-    pub fn reap(&mut self, seat: &Seat) {
+    pub(super) fn reap(&mut self, seat: &Seat) {
         self.collect(seat);
         self.publish(seat);
     }

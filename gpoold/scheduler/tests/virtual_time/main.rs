@@ -96,7 +96,7 @@ fn a_paused_job_gets_nothing_and_costs_nothing() {
     let load = Load::saturating(50, 500 * US);
     let mut node = settled(&[load, load]);
     node.set_terms(0, Terms { paused: true, ..load.terms() });
-    node.run(20 * MS);
+    node.run(50 * MS);
     assert_near(&node.run(SECOND), &[0.0, 100.0], 0.01);
     node.set_terms(0, load.terms());
     assert_near(&node.run(2 * SECOND), &[49.0, 49.0], 2.0);

@@ -1,0 +1,29 @@
+//! A simulated node to test on, and ways to wait for what should happen on it.
+
+mod node;
+mod process;
+pub mod tools;
+
+use std::fmt::Debug;
+use std::thread;
+use std::time::{Duration, Instant};
+
+pub use self::node::Node;
+pub use self::process::{Finished, Running};
+
+pub const MIB: u64 = 1 << 20;
+pub const GIB: u64 = 1 << 30;
+
+/// Looks until what it sees is right, and fails with the last thing that it saw if that never happens.
+#[track_caller]
+pub fn eventually<T: Debug>(mut look: impl FnMut() -> T, is_right: impl Fn(&T) -> bool) -> T {
+    let deadline = Instant::now() + Duration::from_secs(12);
+    loop {
+        let seen = look();
+        if is_right(&seen) {
+            return seen;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting, having last seen {seen:?}");
+        thread::sleep(Duration::from_millis(20));
+    }
+}
