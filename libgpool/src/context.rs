@@ -41,7 +41,11 @@ pub fn create(call: &Call<'_>, out: Ptr<Context>, device: Device) -> Status {
             reservation.keep();
         }
         drop(reservation);
-        gpu.await_measurement();
+        // So that what the job is told is free does not change by itself a moment later.
+        driver::within(context, || {
+            gpu.await_measurement();
+            Some(())
+        });
     }
     status
 }

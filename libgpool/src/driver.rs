@@ -42,6 +42,7 @@ functions! {
     cuEventQuery(event: Event);
     cuEventElapsedTime(milliseconds: &mut f32, start: Event, end: Event);
     cuPointerGetAttributes(count: c_uint, attributes: &[c_uint; 2], values: &mut [&mut c_int; 2], pointer: DevicePtr);
+    cuMemGetInfo_v2(free: &mut usize, total: &mut usize);
     cuMemFree_v2(pointer: DevicePtr);
     cuMemFreeAsync(pointer: DevicePtr, stream: Stream);
     cuDeviceGetMemPool(pool: &mut Pool, device: Device);

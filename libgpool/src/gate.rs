@@ -159,7 +159,7 @@ impl Lane {
                 // The wait may be long, and what has been launched should be measured to its end.
                 self.close(None);
                 gate.wait(HEARTBEAT_CHECK, || seat.ring());
-            } else if let Some(pause) = driver::relaxed(|| meter.pause_for_room(seat)) {
+            } else if let Some(pause) = driver::relaxed(|| meter.pause_for_room(self.id, seat)) {
                 drop(meter);
                 sleep(Duration::from_nanos(pause.clamp(20 * MICROSECOND, 10 * MILLISECOND)));
             } else {

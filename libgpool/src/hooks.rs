@@ -1,7 +1,7 @@
 //! Every function that the shim intercepts. `interpose::hooks!` gives the form of a line.
 //!
-//! The variants from before CUDA 3.2 have 32-bit sizes and pointers. No current program can use
-//! them, and they are not here.
+//! The variants from before CUDA 3.2 have 32-bit sizes and pointers, and are not here. What a
+//! program allocates with them is charged afterwards, as overhead.
 
 use std::ffi::{c_char, c_int, c_uint};
 

@@ -33,7 +33,7 @@ int main(int count, char **arguments) {
     }
     printf("driver loaded %d\n", dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD) != NULL);
 
-    void *driver = dlopen(arguments[count - 1], RTLD_NOW);
+    void *driver = dlopen(arguments[count - 1], RTLD_NOW | RTLD_GLOBAL);
     for (int i = 0; i < 6; i++) {
         look(driver, names[i]);
         look(RTLD_DEFAULT, names[i]);

@@ -13,7 +13,7 @@ static void *library;
 
 static int is(const char *name) { return strcmp(route, name) == 0; }
 
-static Function resolved(const char *name) {
+Function resolved(const char *name) {
     Function resolve = (Function)dlsym(library, is("resolver-v1") ? "cuGetProcAddress" : "cuGetProcAddress_v2");
     uint64_t flags = is("resolver-per-thread") ? 2 : 0;
     Function found = NULL;

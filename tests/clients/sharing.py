@@ -1,6 +1,7 @@
 """Shares memory with a second process in both of CUDA's ways, and prints what that took from the
 free memory, in MiB."""
 
+import ctypes
 import multiprocessing
 from multiprocessing.reduction import recv_handle, send_handle
 
@@ -14,7 +15,7 @@ def importer(pipe):
     start()
     pipe.send("ready")
     handle = cu.CUipcMemHandle()
-    handle.reserved = pipe.recv()
+    ctypes.memmove(handle.getPtr(), pipe.recv(), 64)
     ok(cu.cuIpcOpenMemHandle(handle, cu.CUipcMem_flags.CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS))
     physical = ok(cu.cuMemImportFromShareableHandle(recv_handle(pipe), BY_DESCRIPTOR))
     ok(cu.cuMemMap(ok(cu.cuMemAddressReserve(PIECE, 0, 0, 0)), PIECE, 0, physical, 0))
@@ -31,7 +32,8 @@ if __name__ == "__main__":
     ours.recv()
     before = ok(cu.cuMemGetInfo())[0]
 
-    ours.send(ok(cu.cuIpcGetMemHandle(ok(cu.cuMemAlloc(PIECE)))).reserved)
+    exported = ok(cu.cuIpcGetMemHandle(ok(cu.cuMemAlloc(PIECE))))
+    ours.send(ctypes.string_at(exported.getPtr(), 64))
     properties = on_gpu(cu.CUmemAllocationProp())
     properties.requestedHandleTypes = BY_DESCRIPTOR
     physical = ok(cu.cuMemCreate(PIECE, properties, 0))

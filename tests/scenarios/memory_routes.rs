@@ -61,6 +61,14 @@ fn modules_are_charged_as_nvml_reports_them() {
 }
 
 #[test]
+fn modules_count_against_an_allocation_that_follows_at_once() {
+    let node = Node::new();
+    let script = "from common import *\nstart(); [Burn() for _ in range(400)]\nprint(*(int(cu.cuMemAlloc(n * MIB)[0]) for n in (1700, 1648)))";
+    let line = format!("gpoolctl run --memory 2G -- $PYTHON -c \"{script}\"");
+    assert_eq!(node.run(&line).ok(), "2 0\n");
+}
+
+#[test]
 fn an_allocation_that_the_driver_refuses_is_not_charged() {
     let node = Node::new();
     let mut job = node.allocator("--memory 2G");

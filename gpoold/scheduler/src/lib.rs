@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod cap;
+mod division;
 mod rounds;
 mod scheduler;
 pub mod shares;

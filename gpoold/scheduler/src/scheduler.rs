@@ -64,7 +64,8 @@ pub struct Grant {
 #[derive(Debug, Default)]
 struct Client {
     activity: Activity,
-    last_ending: Nanos,
+    /// When its work last ended, or it last had none.
+    moved_at: Nanos,
 }
 
 #[derive(Debug)]
@@ -119,14 +120,18 @@ impl Scheduler {
 
     pub fn handle_activity(&mut self, id: ClientId, activity: Activity) {
         if let Some(job) = self.jobs.get_mut(&id.job) {
-            job.clients.entry(id.slot).or_default().activity = activity;
+            let client = job.clients.entry(id.slot).or_default();
+            if client.activity.in_flight == 0 {
+                client.moved_at = activity.seen_at;
+            }
+            client.activity = activity;
         }
     }
 
     pub fn handle_batch(&mut self, now: Nanos, id: ClientId, batch: Batch) {
         if let Some(job) = self.jobs.get_mut(&id.job) {
             let end = batch.end.min(now);
-            job.clients.entry(id.slot).or_default().last_ending = end;
+            job.clients.entry(id.slot).or_default().moved_at = end;
             self.timeline.push(id, Batch { end, ..batch });
         }
     }
@@ -284,10 +289,9 @@ impl Job {
 impl Client {
     /// With `busy` processes taking turns, work takes that many times as long as expected.
     fn is_stuck(&self, now: Nanos, busy: u64) -> bool {
-        self.activity.running.is_some_and(|(start, expected)| {
-            let patience = STUCK.max(expected.saturating_mul(2 * busy + 2));
-            now.saturating_sub(start.max(self.last_ending)) > patience
-        })
+        let expected = self.activity.running.map_or(0, |(_, expected)| expected);
+        let patience = STUCK.max(expected.saturating_mul(2 * busy + 2));
+        self.activity.in_flight > 0 && now.saturating_sub(self.moved_at) > patience
     }
 }
 

@@ -7,11 +7,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::{ClientId, JobId, MILLISECOND, MOST_DEBT, Nanos};
+use crate::division::{self, Claim, TURN};
+use crate::{ClientId, JobId, MICROSECOND, MOST_DEBT, Nanos};
 
-/// About one hardware turn. That a batch has just ended says nothing about who had the GPU
-/// longer ago than this. It need not match the hardware's.
-const TURN: Nanos = 2 * MILLISECOND;
+/// More than any switch of context costs.
+const SWITCH: Nanos = 200 * MICROSECOND;
 
 /// How many unsettled batches are kept for a process. Later ones are merged into the last.
 const MOST_UNSETTLED: usize = 4096;
@@ -38,6 +38,8 @@ struct Track {
     charged: Nanos,
     /// The part of that which was left over when another job's batch ended, and the last such job.
     leftovers: Option<(Nanos, JobId)>,
+    /// See [`Claim::lead`].
+    lead: i64,
 }
 
 impl Track {
@@ -52,15 +54,6 @@ impl Track {
             .unwrap_or(0)
             .saturating_sub(self.charged)
     }
-}
-
-/// One busy process's claim on a piece of time.
-struct Claim {
-    client: ClientId,
-    /// For how much of the piece it had work.
-    present: Nanos,
-    expected: Nanos,
-    got: Nanos,
 }
 
 #[derive(Debug, Default)]
@@ -141,33 +134,23 @@ impl Timeline {
         ender: Option<ClientId>,
         charge: &mut impl FnMut(JobId, Nanos),
     ) {
-        let claim = |(client, track): (&ClientId, &Track)| {
-            let present = end.saturating_sub(track.busy_since()?.max(self.settled));
-            let expected = track.expected_left().min(present);
-            (present > 0).then_some(Claim { client: *client, present, expected, got: 0 })
-        };
-        let mut claims: Vec<Claim> = self.tracks.iter().filter_map(claim).collect();
-        claims.sort_by_key(|claim| std::cmp::Reverse(claim.present));
+        let mut claims = Vec::new();
+        for (&client, track) in &mut self.tracks {
+            let since = track.busy_since().map_or(end, |since| since.max(self.settled));
+            match end.saturating_sub(since) {
+                0 if end > self.settled => track.lead = 0,
+                0 => {}
+                present => {
+                    claims.push(Claim::new(client, present, track.expected_left(), track.lead))
+                }
+            }
+        }
         self.settled = self.settled.max(end);
+        division::divide(&mut claims, ender);
 
-        // Until the second process had work, the first had the GPU to itself.
-        let mut left = claims.get(1).map_or(0, |second| second.present);
-        let Some(first) = claims.first_mut() else { return };
-        first.got = first.present - left;
-        // A batch that has just ended is known to have had the last turn, so it is served first.
-        let ended = |claim: &Claim| Some(claim.client) == ender;
-        let turn =
-            claims.iter().find(|claim| ended(claim)).map_or(0, |claim| claim.expected.min(TURN));
-        pour(&mut claims, &mut left, |claim| if ended(claim) { turn } else { 0 });
-        pour(&mut claims, &mut left, |claim| claim.expected.min(turn));
-        // Turns are equal, but nobody runs for longer than its work takes.
-        pour(&mut claims, &mut left, |claim| claim.expected);
-        // What remains is switching, or work that took longer than expected.
-        pour(&mut claims, &mut left, |claim| claim.present);
-
-        for Claim { client, mut got, .. } in claims {
+        for Claim { client, mut got, lead, .. } in claims {
             let Some(track) = self.tracks.get_mut(&client) else { continue };
-            track.charged = track.charged.saturating_add(got);
+            (track.charged, track.lead) = (track.charged.saturating_add(got), lead);
             match (ender, track.ended.front().zip(track.leftovers)) {
                 // Leftovers that turn out not to have been this batch's work went on switching
                 // between the two jobs. Left here, all of it would fall to whichever runs on longer.
@@ -179,23 +162,12 @@ impl Timeline {
                 }
                 (Some(ender), _) if ender != client => {
                     let so_far = track.leftovers.map_or(0, |(time, _)| time);
-                    track.leftovers = Some(((so_far + got).min(TURN), ender.job));
+                    track.leftovers = Some(((so_far + got).min(SWITCH), ender.job));
                 }
                 _ => {}
             }
             charge(client.job, got);
         }
-    }
-}
-
-/// Hands out `left` equally, stopping each claim at its `limit`.
-fn pour(claims: &mut [Claim], left: &mut Nanos, limit: impl Fn(&Claim) -> Nanos) {
-    claims.sort_by_key(|claim| limit(claim).saturating_sub(claim.got));
-    let count = claims.len();
-    for (served, claim) in claims.iter_mut().enumerate() {
-        let portion = limit(claim).saturating_sub(claim.got).min(*left / (count - served) as Nanos);
-        claim.got += portion;
-        *left -= portion;
     }
 }
 
@@ -241,6 +213,14 @@ mod tests {
     fn switching_is_shared() {
         let batches = [(0, 0, 500, 500), (1, 0, 1100, 500), (0, 500, 1700, 500)];
         assert_eq!(charges(&batches), [1100, 600]);
+    }
+
+    #[test]
+    fn a_kernel_far_longer_than_expected_is_paid_for_by_its_own_job() {
+        let batches =
+            [(0, 0, 1000, 1000), (0, 1000, 2000, 1000), (0, 2000, 5000, 1000), (1, 0, 6000, 20)];
+        // Each ran for 3000. As much as a switch can cost is given the benefit of the doubt.
+        assert_eq!(charges(&batches), [3200, 2800]);
     }
 
     #[test]

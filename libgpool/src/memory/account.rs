@@ -11,6 +11,7 @@ use gpool_wire::page::{CHANGING, UNBOUNDED};
 use gpool_wire::size::Bytes;
 use gpool_wire::sys::{self, MILLISECOND, Nanos};
 
+use super::overhead::Watch;
 use super::pools;
 use crate::abi::{OUT_OF_MEMORY, Status};
 use crate::process::{self, Gpu};
@@ -34,14 +35,17 @@ pub enum Use {
     Context,
 }
 
-/// The count of changes that are under way. Its lock covers the process's figures on the page.
 #[derive(Default)]
-pub struct Account(Mutex<u32>);
+pub struct Account {
+    /// The count of changes that are under way. Its lock covers the process's figures on the page.
+    changing: Mutex<u32>,
+    pub(super) watch: Mutex<Watch>,
+}
 
 impl Account {
     /// Copies the figures to a new page, and calls `switch` to start using it.
     pub fn move_to(&self, old: &Seat, new: &Seat, switch: impl FnOnce()) {
-        let changing = lock(&self.0);
+        let changing = lock(&self.changing);
         let (old, new) = (old.holding, new.holding);
         new.changed_at.store(if *changing > 0 { CHANGING } else { sys::now() }, SeqCst);
         new.unlisted.store(old.unlisted.load(SeqCst), SeqCst);
@@ -66,7 +70,7 @@ impl Change<'_> {
 
     /// Charges or refunds memory without asking whether it fits.
     pub fn adjust(&self, from: u64, to: u64) {
-        let _figures = lock(&self.gpu.account.0);
+        let _figures = lock(&self.gpu.account.changing);
         let holding = self.gpu.session.seat().holding;
         let words = match self.used_for {
             Use::Listed => [Some(&holding.allocated), None],
@@ -84,7 +88,7 @@ impl Change<'_> {
 impl Drop for Change<'_> {
     fn drop(&mut self) {
         self.adjust(self.reserved, 0);
-        let mut changing = lock(&self.gpu.account.0);
+        let mut changing = lock(&self.gpu.account.changing);
         *changing = changing.saturating_sub(1);
         if *changing == 0 {
             self.gpu.session.seat().holding.changed_at.store(sys::now(), SeqCst);
@@ -101,7 +105,7 @@ enum Bound {
 
 impl Gpu {
     pub fn change(&self, used_for: Use) -> Change<'_> {
-        let mut changing = lock(&self.account.0);
+        let mut changing = lock(&self.account.changing);
         *changing += 1;
         self.session.seat().holding.changed_at.store(CHANGING, SeqCst);
         Change { gpu: self, reserved: 0, used_for }
@@ -109,6 +113,7 @@ impl Gpu {
 
     /// Sets memory aside for an allocation that is about to be made, if it fits.
     pub fn reserve(&self, bytes: u64, used_for: Use) -> Option<Change<'_>> {
+        self.check_overhead(Some(bytes));
         let refused = match self.try_reserve(bytes, used_for) {
             Ok(change) => return Some(change),
             Err(bound) => bound,
@@ -173,29 +178,6 @@ impl Gpu {
         (limit != UNBOUNDED).then(|| Slice { limit, used: self.held(), pids: None })
     }
 
-    pub fn reserve_context(&self) -> Option<Change<'_>> {
-        self.reserve(self.session.seat().page.memory.context.load(SeqCst), Use::Context)
-    }
-
-    pub fn release_context(&self, was_last: bool) {
-        let estimate = self.session.seat().page.memory.context.load(SeqCst);
-        self.change(Use::Context).adjust(if was_last { u64::MAX } else { estimate }, 0);
-        self.await_measurement();
-    }
-
-    /// Has the daemon replace the estimate of the driver's overhead with NVML's figure now, so that
-    /// what a job with a limit is told is free does not change by itself a moment later.
-    pub fn await_measurement(&self) {
-        let seat = self.session.seat();
-        let worthwhile = seat.page.memory.limit.load(SeqCst) != UNBOUNDED
-            && seat.holding.overhead.load(SeqCst) > 0;
-        if worthwhile && seat.is_tended() {
-            seat.holding.unmeasured.store(1, SeqCst);
-            seat.ring();
-            wait_while(seat, &seat.holding.unmeasured, |unmeasured| unmeasured != 0);
-        }
-    }
-
     /// Passes on the driver's answer to an allocation, and explains its first refusal.
     pub fn answered(&self, status: Status, bytes: u64) -> Status {
         if status == OUT_OF_MEMORY {
@@ -213,7 +195,7 @@ impl Gpu {
         self.session.seat().page.memory.in_use().any(|(_, holding)| {
             holding.changed_at.load(SeqCst).saturating_add(MILLISECOND) > sys::now()
                 && (!std::ptr::eq(holding, self.session.seat().holding)
-                    || *lock(&self.account.0) > 0)
+                    || *lock(&self.account.changing) > 0)
         })
     }
 
@@ -243,7 +225,11 @@ fn held(seat: &Seat, only_live: bool) -> u64 {
     counted.fold(memory.absent.load(SeqCst), |sum, (_, total)| sum.saturating_add(total))
 }
 
-fn wait_while(seat: &Seat, word: &std::sync::atomic::AtomicU32, pending: impl Fn(u32) -> bool) {
+pub(super) fn wait_while(
+    seat: &Seat,
+    word: &std::sync::atomic::AtomicU32,
+    pending: impl Fn(u32) -> bool,
+) {
     let deadline = sys::now() + PATIENCE;
     loop {
         let value = word.load(SeqCst);

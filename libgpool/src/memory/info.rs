@@ -11,6 +11,7 @@ pub fn get(call: &Call<'_>, free: Ptr<usize>, total: Ptr<usize>) -> Status {
         return status;
     };
     pools::refresh(process::get());
+    gpu.check_overhead(None);
     if let Some(slice) = gpu.slice() {
         total.set(slice.limit as usize);
         free.set(slice.free() as usize);

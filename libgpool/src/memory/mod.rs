@@ -1,12 +1,12 @@
 //! The memory limit: reserve, allocate, then let the daemon reconcile with NVML.
 //!
-//! `account` keeps the process's figures on the page and decides what fits. Each other module follows
-//! one way of allocating. Whatever they miss, such as modules and the driver's own growth, NVML shows
-//! within a second and the daemon charges as overhead.
+//! `account` keeps the process's figures on the page and decides what fits. `plain`, `pools`,
+//! `graphs` and `vmm` each follow one way of allocating. Whatever they miss is `overhead`.
 
 mod account;
 pub mod graphs;
 pub mod info;
+mod overhead;
 pub mod plain;
 pub mod pools;
 pub mod vmm;

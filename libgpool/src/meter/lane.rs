@@ -6,6 +6,7 @@ use gpool_wire::page::Batch;
 use gpool_wire::sys::Nanos;
 
 use super::estimates::Kind;
+use super::window::PATIENCE;
 use crate::abi::{Context, Event, Stream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,6 +111,14 @@ impl Lane {
 
     pub fn entry(&mut self, number: u64) -> Option<&mut Entry> {
         self.entries.iter_mut().rev().find(|entry| entry.number == number)
+    }
+
+    /// Whether its first entry should have ended long ago.
+    pub fn is_stuck(&self, now: Nanos) -> bool {
+        self.entries.front().is_some_and(|entry| {
+            let patience = PATIENCE.max(entry.pace.saturating_mul(4));
+            now.saturating_sub(entry.opened_at.max(self.last_end)) > patience
+        })
     }
 
     /// The batch that is on the GPU or waiting for a turn, and since when.

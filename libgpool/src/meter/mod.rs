@@ -205,7 +205,7 @@ impl Meter {
     }
 
     /// How long a launch should sleep before it asks for room again, or `None` if it may go.
-    pub fn pause_for_room(&mut self, seat: &Seat) -> Option<Nanos> {
+    pub fn pause_for_room(&mut self, id: LaneId, seat: &Seat) -> Option<Nanos> {
         self.reap(seat);
         let (now, size) = (self.seen_at, seat.page.gate.window.load(Relaxed));
         let progress = |(since, entry): (Nanos, &Entry)| {
@@ -217,8 +217,14 @@ impl Meter {
                 (entry.pace.saturating_sub(entry.alone) + ran, entry.pace)
             }
         };
-        let progress = self.oldest().map(progress).unwrap_or_default();
-        self.window.pause(now, size, self.in_flight, progress)
+        // Another stream that is stuck may be waiting for this one, and does not count against it.
+        let is_stuck = |lane: &&Lane| lane.id != id && lane.is_stuck(now);
+        let stuck = self.lanes.iter().filter(is_stuck).flat_map(|lane| &lane.entries);
+        let stuck: Nanos = stuck.map(|entry| entry.pace).sum();
+        let moving = self.lanes.iter().filter(|lane| !is_stuck(lane)).filter_map(Lane::running);
+        let (done, oldest) =
+            moving.min_by_key(|(since, _)| *since).map(progress).unwrap_or_default();
+        self.window.pause(now, size, self.in_flight, (stuck + done, oldest))
     }
 
     /// Writes what the process is doing to its slot, and tells the daemon if it must know at once.

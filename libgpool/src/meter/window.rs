@@ -9,7 +9,7 @@ use crate::session::Seat;
 
 /// When nothing has ended for this long, the work in flight may be waiting for a launch that is still
 /// to come, and the window widens. Each further wait is twice as long.
-const PATIENCE: Nanos = 50 * MILLISECOND;
+pub const PATIENCE: Nanos = 50 * MILLISECOND;
 
 /// After this many waits the window has no bound, until something ends.
 const LAST_WIDENING: u32 = 5;

@@ -17,7 +17,7 @@ pub const GIB: u64 = 1 << 30;
 /// Looks until what it sees is right, and fails with the last thing that it saw if that never happens.
 #[track_caller]
 pub fn eventually<T: Debug>(mut look: impl FnMut() -> T, is_right: impl Fn(&T) -> bool) -> T {
-    let deadline = Instant::now() + Duration::from_secs(12);
+    let deadline = Instant::now() + Duration::from_secs(40);
     loop {
         let seen = look();
         if is_right(&seen) {

@@ -55,6 +55,15 @@ fn saturating_jobs_get_their_shares_and_fill_the_gpu() {
 }
 
 #[test]
+fn expectations_that_are_wrong_twentyfold_buy_little_time() {
+    for (percent, kernel) in [(30, 500 * US), (30, 3 * MS), (70, 500 * US), (70, 3 * MS)] {
+        let liar = Load { understates: 20, ..Load::saturating(percent, kernel) };
+        let loads = [liar, Load::saturating(100 - percent, 500 * US)];
+        assert_fair(&loads, &settled(&loads).run(10 * SECOND), 4.0);
+    }
+}
+
+#[test]
 fn a_job_alone_borrows_the_whole_gpu() {
     let mut node = settled(&[Load::saturating(30, 500 * US)]);
     assert_near(&node.run(3 * SECOND), &[100.0], 0.01);
@@ -134,15 +143,17 @@ fn usage_tells_running_from_waiting() {
 
 #[test]
 fn work_that_never_ends_is_stuck_and_long_work_is_not() {
-    for (expected, stuck) in [(MS, true), (SECOND, false)] {
+    for (running, stuck) in
+        [(Some((SECOND, MS)), true), (None, true), (Some((SECOND, SECOND)), false)]
+    {
         let mut scheduler = Scheduler::default();
-        let now = 2 * SECOND;
         scheduler.handle_terms(SECOND, JobId(0), Load::saturating(50, 0).terms());
-        let running = Some((SECOND, expected));
-        let activity = Activity { seen_at: now, running, in_flight: expected, wants: true };
-        scheduler.handle_activity(ClientId { job: JobId(0), slot: 0 }, activity);
-        scheduler.poll(now);
-        assert_eq!(scheduler.is_stuck(JobId(0)), stuck);
+        for (now, stuck) in [(SECOND, false), (2 * SECOND, stuck)] {
+            let activity = Activity { seen_at: now, running, in_flight: MS, wants: true };
+            scheduler.handle_activity(ClientId { job: JobId(0), slot: 0 }, activity);
+            scheduler.poll(now);
+            assert_eq!(scheduler.is_stuck(JobId(0)), stuck);
+        }
     }
 }
 

@@ -16,11 +16,13 @@ pub struct Load {
     pub burst: u64,
     pub gap: Nanos,
     pub processes: usize,
+    /// Its batches take this many times as long as it says that it expects.
+    pub understates: u64,
 }
 
 impl Load {
     pub fn saturating(percent: u32, kernel: Nanos) -> Self {
-        Self { percent, cap: None, kernel, burst: u64::MAX, gap: 0, processes: 1 }
+        Self { percent, cap: None, kernel, burst: u64::MAX, gap: 0, processes: 1, understates: 1 }
     }
 
     pub fn bursty(percent: u32, kernel: Nanos, burst: u64, gap: Nanos) -> Self {
@@ -143,7 +145,9 @@ impl Node {
 
     fn poll(&mut self) {
         for process in self.processes.iter().filter(|process| !process.frozen) {
-            let running = |batch: &Queued| (batch.launched.max(process.last_end), batch.length);
+            let running = |batch: &Queued| {
+                (batch.launched.max(process.last_end), batch.length / process.load.understates)
+            };
             let activity = Activity {
                 seen_at: self.now,
                 running: process.queue.front().map(running),
@@ -214,7 +218,8 @@ impl Node {
             return;
         }
         let start = batch.launched.max(process.last_end);
-        let ended = Batch { start, end: self.now, expected: batch.length };
+        let ended =
+            Batch { start, end: self.now, expected: batch.length / process.load.understates };
         if !process.frozen {
             self.scheduler.handle_batch(self.now, process.id, ended);
         }
