@@ -9,7 +9,10 @@ use crate::interpose::{Symbol, c_name};
 
 /// Each function's arguments are handles, numbers, and references that outlive the call.
 macro_rules! functions {
-    ($($name:ident($($arg:ident: $type:ty),*);)*) => {$(
+    ($($name:ident($($arg:ident: $type:ty),*);)*) => {
+        #[cfg(test)]
+        pub const SIGNATURES: &[(&str, &[usize])] = &[$((stringify!($name), &[$(size_of::<$type>()),*])),*];
+    $(
         #[allow(non_snake_case)]
         #[inline]
         pub fn $name($($arg: $type),*) -> Status {
@@ -81,6 +84,15 @@ pub fn uuid(device: Device) -> Option<String> {
 #[inline]
 pub fn current_context() -> Option<Context> {
     read(cuCtxGetCurrent).filter(|context| context.0 != 0)
+}
+
+/// The context that a stream belongs to. The default streams belong to the current one.
+#[inline]
+pub fn context_of(stream: Stream) -> Option<Context> {
+    match stream {
+        Stream::LEGACY | Stream::PER_THREAD => current_context(),
+        _ => read(|context| cuStreamGetCtx(stream, context)),
+    }
 }
 
 /// Runs `work` with `context` current, and leaves the thread's own as it was.

@@ -79,8 +79,7 @@ pub fn leave(call: &Call<'_>, stream: Stream) -> Status {
 /// daemon hears of that as soon as the call returns, so that others can have the GPU.
 pub fn wait_here(call: &Call<'_>, stream: Stream) -> Status {
     let Some(process) = process::existing() else { return call.run() };
-    let context = driver::read(|context| driver::cuStreamGetCtx(call.stream(stream), context));
-    let Some(gpu) = context.filter(|context| context.0 != 0).and_then(process::gpu_of) else {
+    let Some(gpu) = driver::context_of(call.stream(stream)).and_then(process::gpu_of) else {
         return call.run();
     };
     let mut tried = 0;
@@ -110,7 +109,7 @@ impl Lane {
         if !driver::executes(stream) {
             return None;
         }
-        let context = driver::read(|context| driver::cuStreamGetCtx(stream, context))?;
+        let context = driver::context_of(stream)?;
         let gpu = process::gpu_of(context)?;
         gpu.session.seat().is_connected().then(|| Self { id: LaneId::new(context, stream), gpu })
     }

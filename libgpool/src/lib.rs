@@ -18,6 +18,8 @@ mod context;
 mod copy;
 mod driver;
 mod gate;
+#[cfg(test)]
+mod headers;
 mod hooks;
 mod interpose;
 mod keeper;

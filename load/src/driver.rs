@@ -10,7 +10,7 @@ pub enum Error {
     #[error(
         "no NVIDIA driver: {0}. Install the driver; to try gpool without a GPU, run `gpoolctl sandbox`"
     )]
-    NoDriver(libloading::Error),
+    NoDriver(String),
     #[error("{function} failed: {name}")]
     Call { function: &'static str, name: String },
 }
@@ -52,6 +52,7 @@ driver! {
     cuEventCreate(&mut Handle, c_uint);
     cuEventRecord(Handle, Handle);
     cuEventSynchronize(Handle);
+    cuEventElapsedTime(&mut f32, Handle, Handle);
     cuLaunchKernel(Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *mut *mut c_void, *mut *mut c_void);
 }
 
@@ -67,7 +68,10 @@ pub(crate) use call;
 
 impl Driver {
     pub fn open() -> Result<Self, Error> {
-        let driver = Self::load().map_err(Error::NoDriver)?;
+        let driver = Self::load().map_err(|error| {
+            // The loader's own message, which names the file, is the error's source.
+            Error::NoDriver(std::error::Error::source(&error).unwrap_or(&error).to_string())
+        })?;
         call!(driver.cuInit(0))?;
         Ok(driver)
     }

@@ -18,6 +18,10 @@ pub const BURN_PTX: &str = include_str!("burn.ptx");
 const STRETCHES: usize = 12;
 const STRETCH: Duration = Duration::from_millis(4);
 
+/// Flags of an event. Waits for a blocking one sleep, so that many loads fit on few cores.
+const BLOCKING: u32 = 0x1;
+const UNTIMED: u32 = 0x2;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Load {
     pub kernel: Duration,
@@ -100,7 +104,8 @@ impl Burner {
                 (kernels, if load.kernel > 4 * STRETCH { 3 } else { STRETCHES })
             }
         };
-        let events = (0..depth).map(|_| self.event()).collect::<Result<Vec<_>, _>>()?;
+        let events =
+            (0..depth).map(|_| self.event(BLOCKING | UNTIMED)).collect::<Result<Vec<_>, _>>()?;
         let mut random = fastrand::Rng::with_seed(std::process::id().into());
         let mut stretches = 0;
         while until.is_none_or(|until| Instant::now() < until) {
@@ -119,11 +124,26 @@ impl Burner {
         Ok(stretches as u64 * kernels)
     }
 
-    /// An untimed event whose waits sleep, so that many loads fit on few cores.
-    fn event(&self) -> Result<Handle, Error> {
-        const BLOCKING_AND_UNTIMED: u32 = 0x1 | 0x2;
+    /// Launches `count` kernels, and gives the time from the end of each to the end of the next.
+    pub fn intervals(&self, kernel: Duration, count: usize) -> Result<Vec<Duration>, Error> {
+        let driver = &self.driver;
+        let events = (0..count).map(|_| self.event(BLOCKING)).collect::<Result<Vec<_>, _>>()?;
+        for event in &events {
+            self.launch(kernel)?;
+            call!(driver.cuEventRecord(*event, Handle::default()))?;
+        }
+        call!(driver.cuCtxSynchronize())?;
+        let interval = |pair: &[Handle]| {
+            let mut milliseconds = 0.0;
+            call!(driver.cuEventElapsedTime(&mut milliseconds, pair[0], pair[1]))?;
+            Ok(Duration::from_secs_f32(milliseconds / 1000.0))
+        };
+        events.windows(2).map(interval).collect()
+    }
+
+    fn event(&self, flags: u32) -> Result<Handle, Error> {
         let (driver, mut event) = (&self.driver, Handle::default());
-        call!(driver.cuEventCreate(&mut event, BLOCKING_AND_UNTIMED))?;
+        call!(driver.cuEventCreate(&mut event, flags))?;
         Ok(event)
     }
 

@@ -1,5 +1,8 @@
 //! What happens when the daemon or a job dies or hangs.
 
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
+
 use nix::sys::signal::Signal;
 
 use crate::harness::{GIB, Node, eventually};
@@ -91,4 +94,22 @@ fn the_daemon_stops_cleanly_and_a_second_is_refused() {
     daemon.signal(Signal::SIGTERM);
     daemon.finish().ok();
     assert!(!node.folder().join("gpoold.sock").exists());
+}
+
+#[test]
+fn a_client_that_talks_nonsense_costs_only_itself() {
+    let node = Node::new();
+    let connect = |bytes: &[u8]| {
+        let mut socket = UnixStream::connect(node.folder().join("gpoold.sock")).unwrap();
+        socket.write_all(bytes).unwrap();
+        socket
+    };
+    let _silent = [connect(b""), connect(b"gpool\0\x10\0half")];
+    for nonsense in [&b"gpool\0\xff\xff"[..], b"gpool\0\x02\0\xff\xff", b"garbage!"] {
+        assert_eq!(connect(nonsense).read(&mut [0]).unwrap(), 0);
+    }
+    let mut refusal = Vec::new();
+    connect(b"gpool\0\x02\0\x08\x63").read_to_end(&mut refusal).unwrap();
+    assert!(String::from_utf8_lossy(&refusal).contains("this shim speaks version 99"));
+    node.run("gpoolctl run -- gpoolctl burn --for 10ms").quiet();
 }

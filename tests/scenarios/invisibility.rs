@@ -1,8 +1,6 @@
 //! A program cannot tell that the shim is there, except by time and memory.
 
-use std::process::Command;
-
-use crate::harness::{Finished, Node, tools};
+use crate::harness::{Node, tools};
 
 /// Runs a command bare, and then as a job that a neighbour and a cap keep holding back.
 #[track_caller]
@@ -56,23 +54,13 @@ fn lookups_with_no_driver_and_with_an_old_one() {
 #[test]
 fn the_shim_exports_only_its_hooks_and_imports_nothing_private() {
     let shim = Node::new().shim();
-    let symbols = |which| {
-        Finished::of(Command::new("nm").args(["--dynamic", "--format=just-symbols", which, &shim]))
-            .ok()
-    };
-
     let list = include_str!("../../libgpool/src/hooks.rs");
     let words = list.lines().filter(|line| !line.contains("//")).flat_map(str::split_whitespace);
-    let mut allowed: Vec<_> =
-        words.filter(|word| word.starts_with("cu") || word.starts_with("nvmlDevice")).collect();
-    allowed.push("dlsym");
-    allowed.sort_unstable();
-    let exports = symbols("--defined-only");
-    let mut exports: Vec<_> = exports.lines().collect();
-    exports.sort_unstable();
-    assert_eq!(exports, allowed);
+    let hooks = words.filter(|word| word.starts_with("cu") || word.starts_with("nvmlDevice"));
+    let allowed = hooks.chain(["dlsym"]).map(String::from).collect();
+    assert_eq!(tools::symbols(shim.as_ref(), "--defined-only"), allowed);
 
-    let imports = symbols("--undefined-only");
-    assert!(imports.contains("pthread_create") && !imports.contains("PRIVATE"), "{imports}");
-    assert!(!imports.contains("sigaction"), "{imports}");
+    let imports = tools::symbols(shim.as_ref(), "--undefined-only");
+    let imports = |part| imports.iter().any(|name| name.contains(part));
+    assert!(imports("pthread_create") && !imports("PRIVATE") && !imports("sigaction"));
 }

@@ -74,6 +74,28 @@ fn the_environment_joins_no_job() {
 }
 
 #[test]
+fn a_job_that_goes_to_a_full_gpu_takes_nothing_that_is_reserved_there() {
+    let node = Node::with("--gpus 2", false);
+    let _resident = node.allocator("--gpu 1 --share 90% --memory 14G");
+    let full = node.gpu.record().gpus[1].uuid.clone();
+    let terms = "--name guest --gpu 0 --share 50% --memory 8G";
+    let mut guest = node.start(&format!(
+        "exec gpoolctl run {terms} -- env CUDA_VISIBLE_DEVICES={full} $PYTHON -m allocator"
+    ));
+    let share = || {
+        node.run("gpoolctl status guest --json").json()["gpus"][1]["jobs"][0]["stated_share"]
+            .clone()
+    };
+    assert_eq!(guest.ask("allocate 4000"), "CUDA_ERROR_OUT_OF_MEMORY");
+    assert_eq!(share(), json!(null));
+
+    node.run("gpoolctl set-share guest 10%").quiet();
+    assert_eq!(share(), 0.1);
+    assert_eq!(guest.ask("allocate 4000"), "CUDA_ERROR_OUT_OF_MEMORY");
+    assert_eq!(guest.ask("allocate 1000"), "CUDA_SUCCESS");
+}
+
+#[test]
 fn a_job_that_goes_to_another_gpu_takes_its_limit_along() {
     let node = Node::with("--gpus 2", false);
     let other = node.gpu.record().gpus[1].uuid.clone();

@@ -1,6 +1,8 @@
 //! Every way of putting work on a GPU is held to the job's share.
 
-use crate::harness::{Node, eventually};
+use serde_json::{Value, json};
+
+use crate::harness::{Node, Running, eventually};
 
 /// The driver alone would give it half.
 fn is_held_to_its_share(route: &str, points: f64) {
@@ -29,4 +31,25 @@ fn host_transfers_are_neither_held_nor_charged() {
     // Each 0.5 ms kernel waits 11 ms for its upload. Charged for that wait, it would get a seventh of this.
     node.expect_split(&[(&job, 4.3)], 0.5);
     eventually(|| node.job("a")["used"].as_f64().unwrap(), |used| (0.03..0.06).contains(used));
+}
+
+#[test]
+fn a_pause_holds_every_call_that_takes_the_gpus_time_and_no_other() {
+    let node = Node::with("--gpus 2", true);
+    let mut job = node.start("exec gpoolctl run --name a --gpu 0,1 -- $PYTHON -m every_call");
+    job.ask("ready?");
+    node.run("gpoolctl pause a").quiet();
+    job.ask("go");
+    let returned = |job: &mut Running| job.ask("and now?").parse::<Value>().unwrap();
+    let mut expected =
+        json!({"launches": {}, "memsets": {}, "within": {}, "peer": {"0": 22}, "host": {"0": 22}});
+    eventually(|| returned(&mut job), |returned| *returned == expected);
+    node.expect_split(&[(&job, 0.0)], 0.0);
+    assert_eq!(returned(&mut job), expected);
+
+    node.run("gpoolctl resume a").quiet();
+    for (group, calls) in [("launches", 8), ("memsets", 24), ("within", 22)] {
+        expected[group] = json!({"0": calls});
+    }
+    eventually(|| returned(&mut job), |returned| *returned == expected);
 }

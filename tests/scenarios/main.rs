@@ -12,3 +12,4 @@ mod memory;
 mod memory_routes;
 mod sandbox;
 mod shares;
+mod system;

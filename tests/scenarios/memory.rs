@@ -107,8 +107,13 @@ fn a_jobs_processes_share_its_limit_with_or_without_the_daemon() {
 
     node.kill_daemon();
     assert_eq!(job.ask("allocate 2000"), REFUSED);
-    node.start_daemon();
-    assert_eq!(job.ask("allocate 2000"), REFUSED);
+    for _ in 0..5 {
+        node.kill_daemon();
+        node.start_daemon();
+        // The child moves to the new page first.
+        assert_eq!(job.ask("child allocate 2"), OK);
+        assert_eq!(job.ask("allocate 2000"), REFUSED);
+    }
     eventually(
         || node.status(),
         |status| status["gpus"][0]["jobs"][0]["pids"].as_array().unwrap().len() == 2,

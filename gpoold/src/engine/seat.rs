@@ -10,9 +10,8 @@ use gpool_scheduler::{Activity, Batch, ClientId, Grant, JobId, Scheduler, Terms}
 use gpool_wire::handshake::{self, Welcome};
 use gpool_wire::page::{self, CHANGING, Holding, Mapping, Page, SLOTS, UNBOUNDED};
 use gpool_wire::sys::{self, Nanos};
-use nix::fcntl::{FcntlArg, SealFlag, fcntl};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, ftruncate, memfd_create};
 
 use crate::nvml::Sample;
 
@@ -51,10 +50,10 @@ pub struct Seat {
 
 impl Seat {
     pub fn new() -> io::Result<Self> {
-        let file = memfd_create("gpool", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?;
-        nix::unistd::ftruncate(&file, size_of::<Page>() as _)?;
-        let seals = SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL;
-        fcntl(&file, FcntlArg::F_ADD_SEALS(seals))?;
+        // rustix makes the system call itself. glibc has had a function for it only since 2.27.
+        let file = memfd_create("gpool", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        ftruncate(&file, size_of::<Page>() as u64)?;
+        fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
         Ok(Self { page: Mapping::new(file.as_fd())?, file, clients: BTreeMap::new(), spent: 0 })
     }
 

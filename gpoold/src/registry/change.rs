@@ -36,7 +36,10 @@ impl Registry {
         }
         match change {
             // An administrator's share always takes effect, on all of the job's GPUs.
-            Change::Share(_) if caller.is_admin => self.reserve_everywhere(&mut job, caller),
+            Change::Share(_) if caller.is_admin => {
+                let guests = job.gpus.values_mut().filter(|place| **place == Place::Guest);
+                guests.for_each(|place| *place = Place::GuestWithShare);
+            }
             Change::Share(share) => self.check_share(&job, share, caller)?,
             Change::Cap(cap) if !caller.is_admin => {
                 within_grant(&job, "a cap", cap, job.granted.cap)?
@@ -56,23 +59,13 @@ impl Registry {
         Ok(())
     }
 
-    /// Gives a job its stated share where it is a guest, if its memory can be set aside there.
-    fn reserve_everywhere(&self, job: &mut Job, caller: &Caller) {
-        let memory = Terms { memory: job.terms.memory, ..Terms::default() };
-        let fits = |gpu: &&super::Gpu| self.admit(gpu, job, memory, caller).is_ok();
-        let uuids: Vec<_> =
-            self.gpus_of(job).filter(fits).map(|gpu| gpu.card.uuid.clone()).collect();
-        job.gpus.extend(uuids.into_iter().map(|uuid| (uuid, Place::Reserved)));
-    }
-
     fn check_share(&self, job: &Job, share: Share, caller: &Caller) -> Result<(), Refusal> {
         within_grant(job, "a share", Some(share), job.granted.share)?;
         if job.terms.share.is_some_and(|current| share <= current) {
             return Ok(());
         }
         let asked = Terms { share: Some(share), ..Terms::default() };
-        let mut reserved =
-            self.gpus_of(job).filter(|gpu| job.gpus[&gpu.card.uuid] == Place::Reserved);
+        let mut reserved = self.gpus_of(job).filter(|gpu| job.gpus[&gpu.card.uuid] != Place::Guest);
         reserved.try_for_each(|gpu| self.admit(gpu, job, asked, caller))
     }
 

@@ -46,6 +46,8 @@ pub enum Place {
     /// The job went to this GPU by itself, and its terms did not fit there. Its cap and its memory
     /// limit hold, but it has no stated share and nothing is set aside.
     Guest,
+    /// A guest to which an administrator has since given a share. Its memory is still not set aside.
+    GuestWithShare,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,7 +86,11 @@ impl Job {
 
     /// The terms that are set aside for it on a GPU.
     pub fn reserved_on(&self, uuid: &str) -> Terms {
-        if self.gpus.get(uuid) == Some(&Place::Reserved) { self.terms } else { Terms::default() }
+        match self.gpus.get(uuid) {
+            Some(Place::Reserved) => self.terms,
+            Some(Place::GuestWithShare) => Terms { memory: None, ..self.terms },
+            Some(Place::Guest) | None => Terms::default(),
+        }
     }
 }
 

@@ -28,10 +28,17 @@ pub struct JobV1 {
     granted: TermsV1,
     paused: bool,
     paused_by_admin: bool,
-    /// By UUID: whether the job's share and memory are reserved there.
-    gpus: BTreeMap<String, bool>,
+    /// By UUID.
+    gpus: BTreeMap<String, PlaceV1>,
     /// Pids and start times.
     processes: Vec<(u32, u64)>,
+}
+
+/// What is reserved for the job on a GPU.
+#[derive(Serialize, Deserialize)]
+struct PlaceV1 {
+    time: bool,
+    memory: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,7 +51,12 @@ struct TermsV1 {
 
 impl Record {
     pub fn new(job: &Job, boot: &str) -> Self {
-        let reserved = |(uuid, place): (&String, &Place)| (uuid.clone(), *place == Place::Reserved);
+        let reserved = |(uuid, place): (&String, &Place)| {
+            (
+                uuid.clone(),
+                PlaceV1 { time: *place != Place::Guest, memory: *place == Place::Reserved },
+            )
+        };
         Self::V1(JobV1 {
             boot: boot.into(),
             key: job.key.0,
@@ -74,8 +86,11 @@ impl Record {
         if job.boot != boot {
             return Ok(None);
         }
-        let place =
-            |(uuid, reserved)| (uuid, if reserved { Place::Reserved } else { Place::Guest });
+        let place = |(uuid, place)| match place {
+            PlaceV1 { memory: true, .. } => (uuid, Place::Reserved),
+            PlaceV1 { time: true, .. } => (uuid, Place::GuestWithShare),
+            PlaceV1 { .. } => (uuid, Place::Guest),
+        };
         let pause = if job.paused_by_admin { Pause::ByAdmin } else { Pause::ByOwner };
         Ok(Some(Job {
             key: JobId(job.key),
@@ -126,7 +141,8 @@ pub(super) mod tests {
     const RELEASED: &str = r#"{"version":"1","boot":"b","key":7,"id":"train","uid":1000,"user":"u",
         "terms":{"share":0.125,"cap":0.5,"memory_bytes":1073741824,"memory_fraction":null},
         "granted":{"share":0.3,"cap":null,"memory_bytes":null,"memory_fraction":0.25},
-        "paused":true,"paused_by_admin":true,"gpus":{"GPU-a":true,"GPU-b":false},
+        "paused":true,"paused_by_admin":true,"gpus":{"GPU-a":{"time":true,"memory":true},
+        "GPU-b":{"time":false,"memory":false},"GPU-c":{"time":true,"memory":false}},
         "processes":[[41,99]]}"#;
 
     pub fn released_job() -> Job {
@@ -142,7 +158,12 @@ pub(super) mod tests {
             },
             granted: Terms { share: "30%".parse().ok(), cap: None, memory: "25%".parse().ok() },
             pause: Some(Pause::ByAdmin),
-            gpus: [("GPU-a".into(), Place::Reserved), ("GPU-b".into(), Place::Guest)].into(),
+            gpus: [
+                ("GPU-a".into(), Place::Reserved),
+                ("GPU-b".into(), Place::Guest),
+                ("GPU-c".into(), Place::GuestWithShare),
+            ]
+            .into(),
             processes: [Process { pid: 41, started: 99 }].into(),
         }
     }

@@ -96,8 +96,8 @@ fn found(address: *mut c_void) -> Option<usize> {
 
 pub fn glibc_dlsym() -> Option<Dlsym> {
     static DLSYM: Found = Found::new();
-    // SAFETY: both names are C strings.
     let find = || {
+        // SAFETY: both names are C strings.
         found(unsafe { libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), DLSYM_VERSION.as_ptr()) })
     };
     DLSYM.get(find).map(as_dlsym)

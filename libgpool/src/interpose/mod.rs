@@ -139,6 +139,8 @@ macro_rules! hooks {
         $($($crate::interpose::hooks!(@one $name $since $args $handler);)+)*
 
         pub static ALL: &[&$crate::interpose::Hook] = &[$($(&$name::HOOK,)+)*];
+        #[cfg(test)]
+        pub static ARGUMENT_SIZES: &[&[usize]] = &[$($($name::ARGUMENT_SIZES,)+)*];
     };
     (@one $name:ident $since:literal ($($arg:ident: $type:ty),* $(,)?) $handler:expr) => {
         #[allow(non_snake_case, clippy::too_many_arguments)]
@@ -149,6 +151,9 @@ macro_rules! hooks {
             pub static HOOK: Hook = Hook::new(c_name(concat!(stringify!($name), "\0")), $since, || {
                 [$name as *const () as usize, direct as *const () as usize]
             });
+
+            #[cfg(test)]
+            pub const ARGUMENT_SIZES: &[usize] = &[$(size_of::<$type>()),*];
 
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $name($($arg: $type),*) -> Status {

@@ -113,6 +113,9 @@ impl Gpu {
 
     /// Sets memory aside for an allocation that is about to be made, if it fits.
     pub fn reserve(&self, bytes: u64, used_for: Use) -> Option<Change<'_>> {
+        // The job's other processes may have moved to a new daemon's page, where the old one's sums
+        // would miss them.
+        self.rejoin();
         self.check_overhead(Some(bytes));
         let refused = match self.try_reserve(bytes, used_for) {
             Ok(change) => return Some(change),

@@ -170,8 +170,7 @@ fn follow(source: Source, gpu: &'static Gpu) {
 fn find(named: Option<Pool>, stream: Stream) -> Option<(Pool, &'static Gpu)> {
     let process = process::get();
     let Some(pool) = named else {
-        let gpu =
-            process::gpu_of(driver::read(|context| driver::cuStreamGetCtx(stream, context))?)?;
+        let gpu = process::gpu_of(driver::context_of(stream)?)?;
         return Some((driver::read(|pool| driver::cuDeviceGetMemPool(pool, gpu.device))?, gpu));
     };
     let known = lock(&process.books.pools).get(&Source::Pool(pool)).map(|charge| charge.gpu);

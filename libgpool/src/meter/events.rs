@@ -1,24 +1,27 @@
 //! One context's events, and what time it was on the host when each of them happened.
 
-use gpool_wire::sys::Nanos;
+use gpool_wire::sys::{MICROSECOND, MILLISECOND, Nanos};
 
 use crate::abi::{Context, Event};
 use crate::driver;
 
-/// The GPU's clock is taken to run fast by this much, so that drift is always in the direction that
-/// the next observation corrects.
-const DRIFT: f64 = 1.0001;
+/// An event that is seen to happen within this long sets the clock.
+pub const TIGHT: Nanos = 120 * MICROSECOND;
+
+/// How long that lasts, given how far the GPU's clock drifts from the host's.
+const TRUSTED_FOR: Nanos = 250 * MILLISECOND;
 
 pub struct Events {
     pub context: Context,
     spare: Vec<Event>,
     /// The last event that was timed, and its time on the host's clock.
     anchor: Option<(Event, Nanos)>,
+    set_at: Nanos,
 }
 
 impl Events {
     pub fn new(context: Context) -> Self {
-        Self { context, spare: Vec::new(), anchor: None }
+        Self { context, spare: Vec::new(), anchor: None, set_at: 0 }
     }
 
     pub fn take(&mut self) -> Option<Event> {
@@ -30,17 +33,24 @@ impl Events {
         self.spare.push(event);
     }
 
-    /// When a completed event happened, which was between `recorded_at` and `now`. The driver gives
-    /// only the time between events, so the first is placed at `now`, which is too late. Every event
-    /// that is seen more promptly moves the whole chain earlier.
-    pub fn time(&mut self, event: Event, recorded_at: Nanos, now: Nanos) -> Nanos {
+    pub fn needs_setting(&self, now: Nanos) -> bool {
+        now > self.set_at + TRUSTED_FOR
+    }
+
+    /// When a completed event happened, which was between `not_before` and `now`. The driver gives
+    /// only the time between events, so each is placed by the one before, and the whole chain moves
+    /// whenever that would put an event outside of its bounds.
+    pub fn time(&mut self, event: Event, not_before: Nanos, now: Nanos) -> Nanos {
+        if now.saturating_sub(not_before) < TIGHT {
+            self.set_at = now;
+        }
         let by_chain = self.anchor.take().and_then(|(anchor, at)| {
             self.spare.push(anchor);
             let milliseconds =
                 driver::read(|time| driver::cuEventElapsedTime(time, anchor, event))?;
-            at.checked_add_signed((f64::from(milliseconds) * 1e6 * DRIFT) as i64)
+            at.checked_add_signed((f64::from(milliseconds) * 1e6) as i64)
         });
-        let time = by_chain.unwrap_or(now).max(recorded_at).min(now);
+        let time = by_chain.unwrap_or(now).max(not_before).min(now);
         self.anchor = Some((event, time));
         time
     }

@@ -76,6 +76,8 @@ pub struct Lane {
     pub id: LaneId,
     pub entries: VecDeque<Entry>,
     pub last_end: Nanos,
+    /// When an event here was last found not to have happened.
+    pub pending_at: Nanos,
     /// When it was last given an entry or made to wait.
     pub used_at: Nanos,
     /// The thread that launched last. Only it may record without a launch of its own: it is the one
@@ -96,6 +98,7 @@ impl Lane {
             id,
             entries,
             last_end: 0,
+            pending_at: 0,
             used_at: 0,
             thread: 0,
             stalled: false,

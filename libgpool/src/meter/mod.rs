@@ -8,12 +8,13 @@ mod estimates;
 mod events;
 mod lane;
 mod reap;
+mod report;
 mod window;
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use gpool_wire::page::{Activity, Batch};
-use gpool_wire::sys::{self, MICROSECOND, MILLISECOND, Nanos};
+use gpool_wire::page::Batch;
+use gpool_wire::sys::{self, Nanos};
 
 use self::demand::Demand;
 use self::estimates::Estimates;
@@ -31,10 +32,6 @@ const MOST_RUNS: usize = 128;
 /// One launch in about this many batches is measured by itself. Otherwise a job whose host is slower
 /// than its GPU would never correct its estimates. It is prime, to fall on different launches.
 const PROBE_EVERY: u64 = 31;
-
-/// The longest between looks at the GPU, when the daemon is attentive and when it is not.
-const CLOSE_LOOK: Nanos = 2 * MILLISECOND;
-const LAZY_LOOK: Nanos = 15 * MILLISECOND;
 
 #[derive(Default)]
 pub struct Meter {
@@ -227,62 +224,6 @@ impl Meter {
         self.window.pause(now, size, self.in_flight, (stuck + done, oldest))
     }
 
-    /// Writes what the process is doing to its slot, and tells the daemon if it must know at once.
-    pub fn publish(&mut self, seat: &Seat) {
-        // An open batch by itself is too little work to hold other jobs back for.
-        let has_work = self
-            .lanes
-            .iter()
-            .filter_map(Lane::running)
-            .any(|(_, entry)| entry.state != State::Open);
-        let wants = self.demand.wants(self.seen_at.max(self.used_at), has_work);
-        let running = self.oldest().map(|(since, entry)| (since, entry.alone));
-        seat.slot.publish(Activity {
-            seen_at: self.seen_at,
-            running,
-            in_flight: self.in_flight,
-            wants,
-        });
-        if std::mem::replace(&mut self.said_wants, wants) != wants && is_attentive(seat) {
-            seat.ring();
-        }
-    }
-
-    /// When the shim's thread should next look at this GPU.
-    pub fn next_look(&self, seat: &Seat) -> Nanos {
-        let now = self.seen_at.max(self.used_at);
-        if self.is_idle() && !self.said_wants && now > self.used_at + 10 * LAZY_LOOK {
-            return Nanos::MAX;
-        }
-        if !is_attentive(seat) {
-            return now + LAZY_LOOK;
-        }
-        // Other jobs may be held until this one is seen to have finished.
-        let drained_at = match self.oldest() {
-            Some((since, _)) => {
-                since
-                    + self
-                        .lanes
-                        .iter()
-                        .flat_map(|lane| &lane.entries)
-                        .take(64)
-                        .map(|entry| entry.alone)
-                        .sum::<Nanos>()
-            }
-            None if self.is_idle() => {
-                return self.demand.lingers_until(now).unwrap_or(now + LAZY_LOOK);
-            }
-            // All of its work is behind a wait.
-            None => now + CLOSE_LOOK / 4,
-        };
-        let wait = if drained_at > now { drained_at - now } else { (now - drained_at) / 4 };
-        now + wait.clamp(50 * MICROSECOND, CLOSE_LOOK)
-    }
-
-    fn oldest(&self) -> Option<(Nanos, &Entry)> {
-        self.lanes.iter().filter_map(Lane::running).min_by_key(|(since, _)| *since)
-    }
-
     /// Says whether the lane was idle.
     fn push_entry(&mut self, id: LaneId, state: State) -> bool {
         let now = sys::now();
@@ -329,8 +270,4 @@ impl Meter {
         }
         self.events.iter_mut().find(|events| events.context == context)
     }
-}
-
-fn is_attentive(seat: &Seat) -> bool {
-    seat.page.gate.attentive.load(Relaxed) != 0
 }

@@ -100,9 +100,13 @@ impl Meter {
             State::Open | State::Closing | State::Recording => return None,
             State::Unrecorded => Some(assumed).filter(|batch| batch.end <= now)?,
             State::Recorded { event, at } => match driver::cuEventQuery(event) {
-                NOT_READY => return None,
+                NOT_READY => {
+                    lane.pending_at = now;
+                    return None;
+                }
                 SUCCESS => {
-                    let end = self.events(lane.id.context)?.time(event, at, sys::now());
+                    let not_before = at.max(lane.pending_at);
+                    let end = self.events(lane.id.context)?.time(event, not_before, sys::now());
                     let (batch, measured) = lane::span(entry, ready, at, end);
                     if measured {
                         self.estimates.learn(

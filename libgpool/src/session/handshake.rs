@@ -22,8 +22,12 @@ pub enum Failure {
 }
 
 impl Failure {
-    pub fn is_timeout(&self) -> bool {
-        matches!(self, Self::Unreachable(error) if error.kind() == io::ErrorKind::TimedOut)
+    /// Whether trying again at once would only waste time: the daemon has said no, or hangs.
+    pub fn is_lasting(&self) -> bool {
+        match self {
+            Self::Unreachable(error) => error.kind() == io::ErrorKind::TimedOut,
+            Self::Refused(_) => true,
+        }
     }
 }
 
@@ -77,8 +81,8 @@ fn exchange(
 
     timed.retry(|| connect(&socket, socket_path()))?;
     let hello = handshake::frame(&Hello { version: VERSION, gpu_uuid: uuid.into(), only_asking })?;
-    // SAFETY: the pointer and the length are those of `hello`.
     let send = || {
+        // SAFETY: the pointer and the length are those of `hello`.
         checked(unsafe {
             libc::send(socket.as_raw_fd(), hello.as_ptr().cast(), hello.len(), libc::MSG_NOSIGNAL)
         })

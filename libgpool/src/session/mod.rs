@@ -5,13 +5,13 @@ mod handshake;
 mod seat;
 
 use std::ptr;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 use gpool_wire::page::UNBOUNDED;
 use gpool_wire::sys::{self, Nanos, SECOND};
 
-use self::handshake::Failure;
 pub use self::seat::Seat;
 use crate::process::{self, Gpu};
 use crate::{lock, say};
@@ -23,7 +23,8 @@ pub struct Session {
     uuid: String,
     /// Never null. Seats are never freed, because another thread may still be using the last one.
     seat: AtomicPtr<Seat>,
-    retry_at: AtomicU64,
+    /// When it may next try to rejoin. The lock lets one thread try at a time.
+    retry_at: Mutex<Nanos>,
 }
 
 impl Session {
@@ -37,7 +38,7 @@ impl Session {
             ALONE.say(format_args!("{failure}. Until that is put right this process runs {held}"));
             Seat::private(limit.unwrap_or(UNBOUNDED))
         });
-        Self { uuid, seat: AtomicPtr::new(Box::leak(Box::new(seat))), retry_at: AtomicU64::new(0) }
+        Self { uuid, seat: AtomicPtr::new(Box::leak(Box::new(seat))), retry_at: Mutex::new(0) }
     }
 
     #[inline]
@@ -51,8 +52,9 @@ impl Gpu {
     /// If the daemon has gone, tries to join its successor, and brings the process's books along.
     /// Until that works the old page stays in use: through it the job's processes share their limit.
     pub fn rejoin(&self) {
-        let (session, old) = (&self.session, self.session.seat());
-        if old.check_connection() || sys::now() < session.retry_at.load(Relaxed) {
+        let (session, mut retry_at) = (&self.session, lock(&self.session.retry_at));
+        let old = session.seat();
+        if old.check_connection() || sys::now() < *retry_at {
             return;
         }
         match handshake::join(&session.uuid) {
@@ -64,8 +66,8 @@ impl Gpu {
                 lock(&self.meter).publish(seat);
                 old.close();
             }
-            Err(Failure::Refused(_)) => session.retry_at.store(sys::now() + BACK_OFF, Relaxed),
-            Err(Failure::Unreachable(_)) => {}
+            Err(failure) if failure.is_lasting() => *retry_at = sys::now() + BACK_OFF,
+            Err(_) => {}
         }
     }
 }
@@ -102,7 +104,7 @@ pub fn slice(uuid: &str) -> Option<Slice> {
                 });
             }
             // A daemon that hangs must not cost every query the whole timeout.
-            Err(failure) if failure.is_timeout() => {
+            Err(failure) if failure.is_lasting() => {
                 SILENT_UNTIL.store(sys::now() + BACK_OFF, Relaxed)
             }
             Err(_) => {}

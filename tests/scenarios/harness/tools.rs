@@ -1,5 +1,6 @@
 //! The programs that the tests run. Each is built or installed when it is first needed.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -78,4 +79,12 @@ fn cargo() -> Command {
     }
     cargo.current_dir(workspace());
     cargo
+}
+
+/// A library's dynamic symbols: `--defined-only` or `--undefined-only`.
+pub fn symbols(library: &Path, which: &str) -> BTreeSet<String> {
+    let listing = Finished::of(
+        Command::new("nm").args(["--dynamic", "--format=just-symbols", which]).arg(library),
+    );
+    listing.ok().lines().map(String::from).collect()
 }

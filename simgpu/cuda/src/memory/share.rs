@@ -99,8 +99,11 @@ pub fn export(
     let block = block.map_or_else(|| call.client.share(gpu, len), Ok)?;
     call.physical(handle)?.block = Some(block);
 
-    // SAFETY: the name is a C string, and the call touches no other memory.
-    let descriptor = unsafe { libc::memfd_create(c"simgpu-memory".as_ptr(), libc::MFD_CLOEXEC) };
+    // SAFETY: the name is a C string, and the call touches no other memory. It is a raw call because
+    // glibc has had a function for it only since 2.27.
+    let descriptor = unsafe {
+        libc::syscall(libc::SYS_memfd_create, c"simgpu-memory".as_ptr(), libc::MFD_CLOEXEC)
+    } as libc::c_int;
     ensure(descriptor >= 0, Status::OPERATING_SYSTEM)?;
     // SAFETY: the descriptor is new, so nothing else owns it.
     let mut file = unsafe { File::from_raw_fd(descriptor) };

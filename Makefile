@@ -1,0 +1,41 @@
+# The portable build runs on any glibc from 2.17 on.
+ARCH := $(shell uname -m)
+PORTABLE := target/$(ARCH)-unknown-linux-gnu/release
+KIT := dist/hardware-kit
+
+.PHONY: build demo test test-system test-frameworks lint hardware-kit
+
+build:
+	cargo build --release --locked
+
+demo: build
+	@target/release/gpoolctl demo
+
+test: build
+	cargo test --locked --workspace --no-fail-fast
+
+test-system: build hardware-kit
+	tests/system/fetch
+	cargo test --locked --workspace --test scenarios -- --ignored
+
+test-frameworks: build
+	tests/frameworks/run
+
+lint:
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	tools=$$(tests/venv lint .ci/requirements.txt)/bin && \
+	"$$tools/ruff" check . && "$$tools/ruff" format --check . && \
+	"$$tools/mypy" --strict --ignore-missing-imports --allow-untyped-decorators hardware-kit && \
+	git grep -lE '^#!.*[ /](ba)?sh$$' | xargs "$$tools/shellcheck"
+
+hardware-kit:
+	tools=$$(tests/venv zig hardware-kit/requirements.txt) && \
+	PATH="$$tools/bin:$$PATH" CARGO_PROFILE_RELEASE_STRIP=symbols cargo zigbuild --release --locked \
+		--target $(ARCH)-unknown-linux-gnu.2.17 \
+		--bin gpoold --bin gpoolctl --bin gpool-conformance --bin gpool-hardware-kit && \
+	rm -rf $(KIT) && mkdir -p $(KIT) && \
+	cp "$$tools"/lib/python*/site-packages/nvidia/*/lib/libcudart.so.1[23] $(KIT)
+	cp $(addprefix $(PORTABLE)/,gpoold gpoolctl gpool-conformance) hardware-kit/frameworks.py $(KIT)
+	cp $(PORTABLE)/gpool-hardware-kit $(KIT)/run
+	@du -sh $(KIT)
