@@ -2,8 +2,10 @@
 ARCH := $(shell uname -m)
 PORTABLE := target/$(ARCH)-unknown-linux-gnu/release
 KIT := dist/hardware-kit
+# The page's code on loom's atomics. Other flags would rebuild all of target/, so it has its own folder.
+LOOM := RUSTFLAGS="--cfg loom" CARGO_TARGET_DIR=target/loom
 
-.PHONY: build demo test test-system test-frameworks lint hardware-kit
+.PHONY: build demo test test-loom test-system test-frameworks lint hardware-kit
 
 build:
 	cargo build --release --locked
@@ -11,8 +13,11 @@ build:
 demo: build
 	@target/release/gpoolctl demo
 
-test: build
+test: build test-loom
 	cargo test --locked --workspace --no-fail-fast
+
+test-loom:
+	$(LOOM) cargo test --locked --package gpool-wire --lib page::races
 
 test-system: build hardware-kit
 	tests/system/fetch
@@ -24,6 +29,7 @@ test-frameworks: build
 lint:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	$(LOOM) cargo clippy --locked --package gpool-wire --all-targets -- --deny warnings
 	tools=$$(tests/venv lint .ci/requirements.txt)/bin && \
 	"$$tools/ruff" check . && "$$tools/ruff" format --check . && \
 	"$$tools/mypy" --strict --ignore-missing-imports --allow-untyped-decorators hardware-kit && \

@@ -9,14 +9,14 @@ use std::ops::Deref;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use crate::sys::atomic::{AtomicU32, AtomicU64, fence};
 use crate::sys::{self, MILLISECOND, Nanos};
 
 /// How many of a job's processes can use one GPU at once.
-pub const SLOTS: usize = 512;
+pub const SLOTS: usize = if cfg!(loom) { 2 } else { 512 };
 /// How many finished batches a process can report before the daemon reads them.
-pub const RING: usize = 256;
+pub const RING: usize = if cfg!(loom) { 2 } else { 256 };
 /// A daemon that has been silent for this long holds nobody back.
 pub const HEARTBEAT_TIMEOUT: Nanos = 600 * MILLISECOND;
 /// A token or an amount of memory without a bound.
@@ -33,6 +33,7 @@ pub struct Page {
 
 /// The job's leave to launch.
 #[repr(C, align(128))]
+#[cfg_attr(loom, derive(Default))]
 pub struct Gate {
     /// Job: the expected GPU time of all that it has launched.
     spent: AtomicU64,
@@ -58,10 +59,10 @@ impl Gate {
         self.spent.load(Relaxed) < self.allowed.load(SeqCst)
     }
 
-    /// Job: takes a launch's expected time from the token.
+    /// Job: takes a launch's expected time from the token, once its slot counts the launch.
     #[inline]
     pub fn spend(&self, expected: Nanos) {
-        self.spent.fetch_add(expected, Relaxed);
+        self.spent.fetch_add(expected, Release);
     }
 
     /// Job: whether the daemon still looks at this page.
@@ -100,6 +101,7 @@ impl Gate {
 
 /// The job's device memory. Its processes check each other here, so the limit needs no daemon.
 #[repr(C, align(128))]
+#[cfg_attr(loom, derive(Default))]
 pub struct Memory {
     /// Daemon: the job's limit, or [`UNBOUNDED`].
     pub limit: AtomicU64,
@@ -123,6 +125,7 @@ pub struct Memory {
 /// One process's device memory. The process holds a POSIX lock on the byte of the page's file that
 /// has its slot's number, so that the others can tell whether it is alive without the daemon.
 #[repr(C)]
+#[cfg_attr(loom, derive(Default))]
 pub struct Holding {
     /// Process: what it has allocated, and what it is about to.
     pub allocated: AtomicU64,
@@ -155,6 +158,9 @@ impl Holding {
 impl Memory {
     /// The slots that may hold something, with their numbers.
     pub fn in_use(&self) -> impl Iterator<Item = (usize, &Holding)> {
+        // Orders a process's addition before its sum. `SeqCst` on both does too, but loom can check
+        // only a fence.
+        fence(SeqCst);
         self.holdings.iter().enumerate().take(self.slots_used.load(SeqCst) as usize)
     }
 }
@@ -184,6 +190,7 @@ pub struct Activity {
 
 /// One process's reports. The process writes all but `read`.
 #[repr(C, align(128))]
+#[cfg_attr(loom, derive(Default))]
 pub struct Slot {
     seen_at: AtomicU64,
     running_since: AtomicU64,
@@ -305,5 +312,7 @@ impl Drop for Mapping {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, loom))]
+mod races;
+#[cfg(all(test, not(loom)))]
 mod tests;

@@ -1,7 +1,15 @@
 //! The clock and the futex, which both sides must use alike.
 
-use std::ptr;
-use std::sync::atomic::AtomicU32;
+#[cfg_attr(loom, path = "sys/futex_model.rs")]
+mod futex;
+
+#[cfg(not(loom))]
+pub(crate) use std::sync::atomic;
+
+#[cfg(loom)]
+pub(crate) use loom::sync::atomic;
+
+pub use self::futex::{wait, wake};
 
 /// A time on `CLOCK_MONOTONIC`, or a duration, in nanoseconds.
 pub type Nanos = u64;
@@ -15,21 +23,4 @@ pub fn now() -> Nanos {
     // SAFETY: the pointer is to a live timespec.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
     time.tv_sec as Nanos * SECOND + time.tv_nsec as Nanos
-}
-
-/// Sleeps while `word` holds `expected`, for `timeout` at most. It may return early.
-pub fn wait(word: &AtomicU32, expected: u32, timeout: Nanos) {
-    let timeout =
-        libc::timespec { tv_sec: (timeout / SECOND) as _, tv_nsec: (timeout % SECOND) as _ };
-    // SAFETY: both pointers are live for the call, and the kernel only reads through them.
-    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, expected, &timeout) };
-}
-
-/// Wakes every thread, of any process, that waits on `word`.
-pub fn wake(word: &AtomicU32) {
-    let no_timeout = ptr::null::<libc::timespec>();
-    // SAFETY: the kernel uses the pointer only as the name of a wait queue.
-    unsafe {
-        libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE, i32::MAX, no_timeout)
-    };
 }
