@@ -52,16 +52,15 @@ fn pynvml_and_cuda_show_a_limited_job_the_same_card_with_only_itself_on_it() {
 }
 
 #[test]
-fn nvidias_assembler_accepts_the_burn_kernel() {
-    for architecture in ["sm_50", "sm_70", "sm_80", "sm_90", "sm_120"] {
-        let mut ptxas = Command::new(tools::nvidia("cuda_nvcc/bin/ptxas"));
-        ptxas.args(["--warning-as-error", "--gpu-name", architecture, "--output-file"]);
-        Finished::of(
-            ptxas
-                .arg(tools::scratch().join("burn.cubin"))
-                .arg(tools::workspace().join("load/src/burn.ptx")),
-        )
-        .quiet();
+fn nvidias_assembler_accepts_the_kernels() {
+    for kernel in ["burn", "rendezvous"] {
+        for architecture in ["sm_50", "sm_70", "sm_80", "sm_90", "sm_120"] {
+            let mut ptxas = Command::new(tools::nvidia("cuda_nvcc/bin/ptxas"));
+            ptxas.args(["--warning-as-error", "--gpu-name", architecture, "--output-file"]);
+            ptxas.arg(tools::scratch().join(format!("{kernel}.cubin")));
+            Finished::of(ptxas.arg(tools::workspace().join(format!("load/src/{kernel}.ptx"))))
+                .quiet();
+        }
     }
 }
 

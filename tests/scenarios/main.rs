@@ -12,4 +12,5 @@ mod memory;
 mod memory_routes;
 mod sandbox;
 mod shares;
+mod spinning;
 mod system;

@@ -1,4 +1,5 @@
-//! The host's part in a stream: host functions, and waits for and writes of values in memory.
+//! The host's part in a stream: host functions, waits for and writes of values in memory, and what a
+//! spinning kernel does to memory.
 //!
 //! Each holds its stream in the engine, until a thread of the driver has done it and lets the stream go.
 
@@ -9,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use simgpu::{StreamId, Ticket, Work, now_ns};
 
 use crate::call::Call;
-use crate::costs::LAUNCH_NS;
+use crate::costs::{KERNEL_NS, LAUNCH_NS};
 use crate::handle::StreamHandle;
 use crate::memory::Word;
 use crate::process::Process;
@@ -29,6 +30,18 @@ pub enum Action {
     Callback { function: StreamCallback, stream: StreamHandle, data: usize },
     Wait { word: Word, value: u64, comparison: u32 },
     Write { word: Word, value: u64 },
+    Rendezvous { signal: Word, value: u64, awaited: Word, target: u64 },
+}
+
+impl Action {
+    /// What must end before it is done, and what holds its stream meanwhile.
+    fn work(self) -> (Work, Work) {
+        match self {
+            // A kernel does nothing until its context has had a turn.
+            Action::Rendezvous { .. } => (Work::Compute { ns: KERNEL_NS, kernels: 0 }, Work::Spin),
+            _ => (Work::Mark, Work::Hold),
+        }
+    }
 }
 
 /// A stream's actions, each with the mark that comes just before its hold. The first is being served, so
@@ -52,10 +65,11 @@ pub fn in_callback() -> bool {
 impl Call {
     pub fn enqueue_on_host(&mut self, target: Target, action: Action) -> Result {
         let queue = self.streams.get(target.stream)?.host.clone();
+        let (mark, hold) = action.work();
         // The mark and the hold must be neighbours, which fails only if the queue was full between them.
         let (reached, hold) = loop {
-            let reached = self.enqueue(target, Work::Mark)?;
-            if let Some(hold) = self.client.submit(target.queue, Work::Hold) {
+            let reached = self.enqueue(target, mark)?;
+            if let Some(hold) = self.client.submit(target.queue, hold) {
                 break (reached, hold);
             }
             self.wait_for([reached]);
@@ -79,13 +93,20 @@ impl Call {
                 self.unlocked(|| unsafe { function(stream, 0, data) });
             }
             Action::Wait { word, value, comparison } => {
-                // Memory that has been freed ends the wait.
-                while word.read(self).is_ok_and(|found| !satisfies(word, found, value, comparison))
-                {
-                    self.nap_until(now_ns() + POLL_NS);
-                }
+                self.watch(word, |found| satisfies(word, found, value, comparison));
             }
             Action::Write { word, value } => drop(word.write(self, value)),
+            Action::Rendezvous { signal, value, awaited, target } => {
+                signal.write(self, value).ok();
+                self.watch(awaited, |found| found >= target);
+            }
+        }
+    }
+
+    /// Sleeps until a word is right, or its memory has been freed.
+    fn watch(&mut self, word: Word, is_right: impl Fn(u64) -> bool) {
+        while word.read(self).is_ok_and(|found| !is_right(found)) {
+            self.nap_until(now_ns() + POLL_NS);
         }
     }
 }

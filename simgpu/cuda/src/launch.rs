@@ -8,6 +8,8 @@ use crate::costs::{BLOCK_NS, KERNEL_NS, LAUNCH_NS};
 use crate::device::{MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID, MAX_SHARED_BYTES};
 use crate::driver::Driver;
 use crate::handle::{ContextHandle, FunctionHandle, StreamHandle};
+use crate::host::Action;
+use crate::memory::Word;
 use crate::module::resident_blocks;
 use crate::status::{Result, Status, ensure, valid};
 use crate::stream::Command;
@@ -64,14 +66,15 @@ impl Shape {
 }
 
 impl Launch {
-    fn first_parameter(&self) -> Result<u64> {
+    /// One of a kernel's parameters, given that it and all before it have 64 bits.
+    fn parameter(&self, number: usize) -> Result<u64> {
         if !self.parameters.is_null() {
-            return Ok(self.parameters.get()?.get()?);
+            return Ok(self.parameters.at(number)?.get()?);
         }
         for index in (0..).step_by(2) {
             match self.extra.cast::<usize>().at(index)? {
                 END => break,
-                BUFFER_POINTER => return Ok(self.extra.at(index + 1)?.get()?),
+                BUFFER_POINTER => return Ok(self.extra.at(index + 1)?.at(number)?),
                 _ => {}
             }
         }
@@ -86,7 +89,13 @@ impl Launch {
         self.shape.check()?;
         valid(self.parameters.is_null() || self.extra.is_null())?;
         let ns = match function.name.to_bytes() {
-            b"burn" => self.first_parameter()?,
+            b"burn" => self.parameter(0)?,
+            b"rendezvous" => {
+                let word = |number| Word::at(driver, self.parameter(number)?, 8);
+                let (signal, value) = (word(0)?, self.parameter(1)?);
+                let (awaited, target) = (word(2)?, self.parameter(3)?);
+                return Ok(Command::Host(Action::Rendezvous { signal, value, awaited, target }));
+            }
             _ => self.shape.blocks().saturating_mul(BLOCK_NS).saturating_add(KERNEL_NS),
         };
         Ok(Command::Kernels { ns: ns.clamp(1, LONGEST_NS), count: 1 })

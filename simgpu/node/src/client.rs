@@ -80,7 +80,7 @@ impl Client {
         Some(ticket)
     }
 
-    /// Ends the [`Work::Hold`] that a stream has reached.
+    /// Ends the [`Work::Hold`] or [`Work::Spin`] that a stream has reached.
     pub fn release(&mut self, stream: StreamId) {
         self.seat.change_engine(|engine| engine.release(self.seat.id, stream));
         self.collect();

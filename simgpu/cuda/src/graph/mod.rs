@@ -177,7 +177,7 @@ pub fn nodes(
 /// `CUgraphNodeType`.
 pub fn node_type(call: &mut Call, node: NodeHandle, out: Out<u32>) -> Result {
     out.set(match call.nodes.get(node)?.command {
-        Command::Kernels { .. } => 0,
+        Command::Kernels { .. } | Command::Host(Action::Rendezvous { .. }) => 0,
         Command::Copy(_) => 1,
         Command::Fill(_) => 2,
         Command::Host(Action::Function { .. } | Action::Callback { .. }) => 3,

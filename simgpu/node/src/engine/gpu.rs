@@ -36,12 +36,13 @@ impl Gpu {
 
     /// The lane's context and its kernel's remaining time, if it has one to run on this GPU.
     fn runnable(&self, lane: &Lane) -> Option<(Owner, u64)> {
-        match lane.head.work {
-            Work::Compute { ns, .. } if lane.queue.gpu == self.id => {
-                Some((Owner { seat: lane.seat, context: lane.queue.context }, ns))
-            }
-            _ => None,
-        }
+        let ns = match lane.head.work {
+            Work::Compute { ns, .. } => ns,
+            Work::Spin => u64::MAX,
+            _ => return None,
+        };
+        let owner = Owner { seat: lane.seat, context: lane.queue.context };
+        (lane.queue.gpu == self.id).then_some((owner, ns))
     }
 
     fn running_ns(&self, lane: &Lane) -> Option<u64> {

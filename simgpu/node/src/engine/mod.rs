@@ -18,6 +18,8 @@ use crate::words::words;
 const MAX_LANES: usize = 1536;
 const MAX_TALLIES: usize = 1536;
 const MAX_FINISHED: usize = 256;
+/// How far a prediction may reach past the start of another process's spinning kernel.
+const PAST_A_SPIN_NS: u64 = 200_000;
 
 /// What is kept outside the engine, so that the engine stays small enough to copy at each launch.
 pub(crate) trait Ops {
@@ -70,6 +72,7 @@ impl Engine {
     }
 
     /// When the first of a seat's operations will finish if nothing more is queued, or else `limit_ns`.
+    /// It is cut short where a neighbour spins, since that can end at any moment and free the GPU.
     pub fn predict(
         mut self,
         seat: SeatId,
@@ -81,6 +84,16 @@ impl Engine {
         self.lanes.iter_mut().filter(|lane| lane.seat != seat).for_each(Lane::fuse);
         let done =
             |engine: &Engine| any_of.iter().any(|&(stream, seq)| engine.is_past(seat, stream, seq));
+        let own = self.tallies.iter().filter(|tally| tally.seat == seat);
+        let gpus: Vec<_> = own.map(|tally| tally.gpu).collect();
+        let spins = |lane: &Lane| {
+            lane.head.work == Work::Spin && lane.seat != seat && gpus.contains(&lane.queue.gpu)
+        };
+        let unsure = |engine: &Engine| done(engine) || engine.lanes.iter().any(spins);
+        while !self.run_until(limit_ns, config, ops, unsure) {
+            self.finished.clear();
+        }
+        let limit_ns = limit_ns.min(self.now_ns + PAST_A_SPIN_NS);
         while !self.run_until(limit_ns, config, ops, done) {
             self.finished.clear();
         }
@@ -104,10 +117,16 @@ impl Engine {
         true
     }
 
-    /// Ends the [`Work::Hold`] at the head of a stream.
+    /// Ends the [`Work::Hold`] or [`Work::Spin`] at the head of a stream.
     pub fn release(&mut self, seat: SeatId, stream: StreamId) {
-        let held = |lane: &&mut Lane| lane.is(seat, stream) && lane.head.work == Work::Hold;
-        self.lanes.iter_mut().filter(held).for_each(|lane| lane.head.work = Work::Mark);
+        for lane in self.lanes.iter_mut().filter(|lane| lane.is(seat, stream)) {
+            match lane.head.work {
+                Work::Hold => lane.head.work = Work::Mark,
+                // A preempted kernel sees nothing until its context's next turn.
+                Work::Spin => lane.head.work = Work::Compute { ns: 1, kernels: 1 },
+                _ => {}
+            }
+        }
     }
 
     /// Drops all of a seat's work.
@@ -219,7 +238,7 @@ impl Engine {
             Work::Compute { ns, .. } | Work::Transfer { ns, .. } => ns == 0,
             Work::Mark => true,
             Work::After { stream, seq } => self.is_past(lane.seat, stream, seq),
-            Work::Hold => false,
+            Work::Hold | Work::Spin => false,
         }
     }
 }

@@ -155,6 +155,29 @@ fn a_hold_lasts_until_it_is_released() {
 }
 
 #[test]
+fn a_spinning_kernel_takes_its_turns_and_ends_only_in_one() {
+    let mut rig = Rig::new();
+    let spin = rig.queue(0, 0, Work::Spin);
+    rig.burn(1, 0, 1000 * MS);
+    // Ten turns each, and half of the neighbour's next after the spinner's eleventh.
+    rig.run_to(41 * MS + 3050 * US);
+    assert_eq!(rig.totals(0), Totals { run_ns: 22 * MS, kernels: 0 });
+    rig.engine.release(SeatId(0), StreamId(0));
+    assert_eq!(rig.ends_of([spin]), [45_100 * US + 1]);
+    assert_eq!(rig.totals(0), Totals { run_ns: 22 * MS + 1, kernels: 1 });
+}
+
+#[test]
+fn a_prediction_does_not_count_on_a_neighbour_to_go_on_spinning() {
+    let mut rig = Rig::new();
+    rig.burn(0, 0, MS);
+    rig.queue(0, 0, Work::Spin);
+    let waited_for = [(StreamId(0), rig.burn(1, 0, MS))];
+    let wake_ns = rig.engine.predict(SeatId(1), &waited_for, 10 * MS, &rig.config, &rig.history);
+    assert_eq!(wake_ns, MS + PAST_A_SPIN_NS);
+}
+
+#[test]
 fn an_evicted_seat_keeps_what_it_ran_and_frees_the_gpu() {
     let mut rig = Rig::new();
     rig.burn(0, 0, 1000 * MS);

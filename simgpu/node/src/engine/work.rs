@@ -24,6 +24,8 @@ pub enum Work {
     After { stream: StreamId, seq: Seq },
     /// Waits until the host releases it.
     Hold,
+    /// A kernel that takes time in the context's turns until the host releases it.
+    Spin,
 }
 
 impl Work {
@@ -34,6 +36,7 @@ impl Work {
             Work::Transfer { ns, link } => [2, ns, link as u64],
             Work::After { stream, seq } => [3, stream.0, seq.0],
             Work::Hold => [4, 0, 0],
+            Work::Spin => [5, 0, 0],
         }
     }
 
@@ -45,11 +48,12 @@ impl Work {
             [2, ns, _] => Work::Transfer { ns, link: Link::Peer },
             [3, stream, seq] => Work::After { stream: StreamId(stream), seq: Seq(seq) },
             [4, ..] => Work::Hold,
+            [5, ..] => Work::Spin,
             _ => Work::Mark,
         }
     }
 
-    /// Its time in the context's turns, or `None` if it can leave the context with nothing to run.
+    /// Its time in the context's turns, or `None` if that is unknown or it can leave them empty.
     pub(super) fn steady_ns(self) -> Option<u64> {
         match self {
             Work::Compute { ns, .. } => Some(ns),
