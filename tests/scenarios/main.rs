@@ -10,6 +10,7 @@ mod launch_routes;
 mod lookup_routes;
 mod memory;
 mod memory_routes;
+mod progress;
 mod sandbox;
 mod shares;
 mod spinning;
