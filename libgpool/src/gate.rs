@@ -90,13 +90,19 @@ pub fn wait_here(call: &Call<'_>, stream: Stream) -> Status {
             tried += 1;
         }
     }
-    let status = call.run();
-    let mut meter = lock(&gpu.meter);
-    if !meter.is_idle() {
-        driver::relaxed(|| meter.reap_after_wait(gpu.session.seat()));
-        process.keeper.look_by(meter.next_look(gpu.session.seat()));
+    let (seat, mut meter) = (gpu.session.seat(), lock(&gpu.meter));
+    let has_work = !meter.is_idle();
+    if has_work {
+        meter.begin_synchronising();
+        process.keeper.look_by(meter.next_look(seat));
     }
     drop(meter);
+    let status = call.run();
+    if has_work {
+        let (seat, mut meter) = (gpu.session.seat(), lock(&gpu.meter));
+        driver::relaxed(|| meter.reap_after_wait(seat));
+        process.keeper.look_by(meter.next_look(seat));
+    }
     // Pools give memory back when the host waits.
     pools::refresh(process);
     status
@@ -154,19 +160,26 @@ impl Lane {
         let gate = &seat.page.gate;
         while seat.is_tended() {
             if !gate.is_open() {
+                let is_urgent = meter.would_soon_run_dry(seat);
                 drop(meter);
                 // The wait may be long, and what has been launched should be measured to its end.
                 self.close(None);
-                gate.wait(HEARTBEAT_CHECK, || seat.ring());
+                gate.wait(HEARTBEAT_CHECK, || {
+                    if is_urgent {
+                        seat.ring()
+                    }
+                });
             } else if let Some(pause) = driver::relaxed(|| meter.pause_for_room(self.id, seat)) {
                 drop(meter);
-                sleep(Duration::from_nanos(pause.clamp(20 * MICROSECOND, 10 * MILLISECOND)));
+                nap(pause.clamp(20 * MICROSECOND, 10 * MILLISECOND));
             } else {
                 break;
             }
             meter = lock(&self.gpu.meter);
         }
         meter.end_waiting();
+        // The shim's thread rests while a launch waits.
+        process::get().keeper.look_by(meter.next_look(seat));
         meter
     }
 
@@ -188,5 +201,17 @@ impl Lane {
         meter.recorded(self.id, recording, recorded, before, seat);
         process::get().keeper.look_by(meter.next_look(seat));
         meter
+    }
+}
+
+/// Linux lets a sleep run 50 µs over, which is much of a tight window. The thread's setting is put back.
+fn nap(time: Nanos) {
+    // SAFETY: both options take a number, and concern only this thread.
+    let prctl = |option, value: libc::c_ulong| unsafe { libc::prctl(option, value) };
+    let slack = if time < MILLISECOND { prctl(libc::PR_GET_TIMERSLACK, 0) } else { 0 };
+    let changed = slack > 1 && prctl(libc::PR_SET_TIMERSLACK, 1) == 0;
+    sleep(Duration::from_nanos(time));
+    if changed {
+        prctl(libc::PR_SET_TIMERSLACK, slack as libc::c_ulong);
     }
 }

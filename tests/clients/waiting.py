@@ -14,14 +14,14 @@ def spin(step, stream):
         cu.cuStreamQuery(stream)
 
 
-def for_host(launches_in):
-    """The host releases the kernel only after 300 ms of launches, which no window holds."""
+def for_host(launches_in, launches=300):
+    """The host releases the kernel only after 300 ms or more of launches, which no window holds."""
     for step in itertools.count(1):
         # These teach gpool how long a launch takes, and use up any credit.
         for _ in range(100):
             burn(1000, launches_in)
         spin(step, spinning)
-        for _ in range(300):
+        for _ in range(launches):
             burn(1000, launches_in)
         words[RELEASED] = step
         ok(cu.cuCtxSynchronize())
@@ -30,6 +30,11 @@ def for_host(launches_in):
 
 def same_stream():
     for_host(spinning)
+
+
+def deep_queue():
+    """The driver's queue holds these, but not an event after each as well."""
+    for_host(spinning, 850)
 
 
 def other_stream():

@@ -82,6 +82,11 @@ fn launches_behind_a_kernel_that_waits_for_the_host_under_a_cap() {
 }
 
 #[test]
+fn the_shims_events_leave_room_in_the_queue_behind_a_kernel_that_waits_for_the_host() {
+    beside_a_neighbour("waiting deep_queue", 1);
+}
+
+#[test]
 fn launches_alongside_a_kernel_that_waits_for_the_host_beside_a_neighbour() {
     beside_a_neighbour("waiting other_stream", 1);
 }

@@ -84,7 +84,7 @@ impl Hook {
     }
 
     /// Runs `handler` around the call. `forward` makes the call at an address.
-    #[inline]
+    #[inline(always)]
     pub fn dispatch(
         &self,
         entry: Entry,
@@ -96,13 +96,11 @@ impl Hook {
             Entry::Export if !nested => self.next(),
             _ => self.driver.address(),
         };
-        let Some(target) = target else {
-            return if self.driver.is_nvml() { NVML_FUNCTION_NOT_FOUND } else { NOT_FOUND };
-        };
-        if nested {
-            return forward(target);
-        }
+        let Some(target) = target else { return self.not_found() };
         let forward = || forward(target);
+        if nested {
+            return forward();
+        }
         let call = Call { forward: &forward, per_thread: self.per_thread, result: Cell::new(None) };
         INSIDE.set(true);
         let handled = panic::catch_unwind(AssertUnwindSafe(|| handler(&call)));
@@ -110,6 +108,11 @@ impl Hook {
         let status = handled.unwrap_or_else(|_| call.result.get().unwrap_or_else(forward));
         INSIDE.set(false);
         status
+    }
+
+    #[cold]
+    fn not_found(&self) -> Status {
+        if self.driver.is_nvml() { NVML_FUNCTION_NOT_FOUND } else { NOT_FOUND }
     }
 
     #[inline]
@@ -164,6 +167,8 @@ macro_rules! hooks {
                 enter(Entry::Direct, $($arg),*)
             }
 
+            // Passing the arguments on through another frame costs a quarter of a launch's time here.
+            #[inline(always)]
             fn enter(entry: Entry, $($arg: $type),*) -> Status {
                 type Real = unsafe extern "C" fn($($type),*) -> Status;
                 // SAFETY: the address is that of a function of this name, which has this signature,

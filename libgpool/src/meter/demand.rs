@@ -4,6 +4,9 @@
 //! time. If the others were let in at each such gap, it would wait a whole turn for every kernel and
 //! never get near its share. So when its gaps have been short, it goes on wanting through them. The
 //! daemon counts that time against its share.
+//!
+//! When its gaps have been long, it stops wanting a moment before its work ends, so that the others
+//! have theirs queued by then.
 
 use gpool_wire::sys::{MICROSECOND, Nanos};
 
@@ -13,6 +16,8 @@ const LINGER: Nanos = 300 * MICROSECOND;
 pub struct Demand {
     /// Threads that are waiting to launch.
     pub waiters: u32,
+    /// Threads that are waiting for the GPU.
+    pub synchronising: u32,
     /// When the application came back from waiting for the GPU, if it has launched nothing since.
     returned_at: Option<Nanos>,
     /// Whether its last such gap was a long one.
@@ -34,6 +39,11 @@ impl Demand {
         if let Some(returned_at) = self.returned_at.take() {
             self.slow = now.saturating_sub(returned_at) > LINGER / 2;
         }
+    }
+
+    /// Whether the work in flight is probably the last for a while.
+    pub fn is_leaving(&self) -> bool {
+        self.slow && self.synchronising > 0 && self.waiters == 0
     }
 
     pub fn linger(&mut self, now: Nanos) {

@@ -10,6 +10,10 @@ use crate::abi::{Function, GraphExec};
 /// The table starts again when it has this many kinds, so that it cannot grow without end.
 const MOST_KINDS: usize = 1 << 15;
 
+/// On a crowded GPU few measurements are free of the others' turns, so the shortest is remembered for
+/// one to two times this many.
+const ERA: u32 = 32;
+
 const FIRST_GUESS: Nanos = MILLISECOND;
 const WILDEST_GUESS: Nanos = SECOND;
 
@@ -51,15 +55,18 @@ impl Kind {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Estimate {
-    /// The shortest of the last few measurements: one that no other job's turn fell into. `None`
-    /// until it has been measured.
+    /// The shortest of its recent measurements: one that no other job's turn fell into. `None` until
+    /// it has been measured.
     pub alone: Option<Nanos>,
-    /// Their mean, which is the safer figure when one function takes very different times.
+    /// The mean of the last few, which is the safer figure when one function takes very different times.
     pub pace: Nanos,
 }
 
 struct History {
     samples: [Nanos; 4],
+    /// The shortest measurement of the last full era and of this one, and how many this one has had.
+    shortest: [Nanos; 2],
+    age: u32,
     estimate: Estimate,
     /// The last batch that it learned from.
     batch: u64,
@@ -90,7 +97,10 @@ impl Estimates {
             self.0.clear();
         }
         let estimate = Estimate { alone: None, pace: FIRST_GUESS };
-        self.0.insert(kind, History { samples: [0; 4], estimate, batch: 0 });
+        self.0.insert(
+            kind,
+            History { samples: [0; 4], shortest: [Nanos::MAX; 2], age: 0, estimate, batch: 0 },
+        );
         estimate
     }
 
@@ -122,7 +132,11 @@ impl History {
         let [_, b, c, d] = if self.estimate.alone.is_some() { self.samples } else { [sample; 4] };
         self.samples = [b, c, d, sample];
         let pace = self.samples.iter().map(|sample| sample / 4).sum();
-        self.estimate = Estimate { alone: self.samples.into_iter().min(), pace };
+        if self.age == ERA {
+            (self.shortest, self.age) = ([self.shortest[1], Nanos::MAX], 0);
+        }
+        (self.shortest[1], self.age) = (self.shortest[1].min(sample), self.age + 1);
+        self.estimate = Estimate { alone: self.shortest.into_iter().min(), pace };
     }
 }
 
@@ -147,7 +161,7 @@ mod tests {
             estimates.learn(batch, &[(KIND, 1)], 1, took);
         }
         assert_eq!(estimates.for_launch(KIND), Estimate { alone: Some(1000), pace: 3000 });
-        for batch in 3..6 {
+        for batch in 3..=2 * u64::from(ERA) + 1 {
             estimates.learn(batch, &[(KIND, 1)], 1, 9000);
         }
         assert_eq!(estimates.for_launch(KIND).alone, Some(9000));

@@ -9,6 +9,10 @@ use super::estimates::Kind;
 use super::window::PATIENCE;
 use crate::abi::{Context, Event, Stream};
 
+/// Events take places in the driver's queue, which has about 1024. A job may need nearly all of them
+/// for launches behind a kernel that waits for the host.
+const MOST_EVENTS: usize = 128;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LaneId {
     pub context: Context,
@@ -114,6 +118,12 @@ impl Lane {
 
     pub fn entry(&mut self, number: u64) -> Option<&mut Entry> {
         self.entries.iter_mut().rev().find(|entry| entry.number == number)
+    }
+
+    pub fn has_room_for_an_event(&self) -> bool {
+        let has_event = |entry: &&Entry| matches!(entry.state, State::Recorded { .. });
+        self.entries.len() <= MOST_EVENTS
+            || self.entries.iter().filter(has_event).nth(MOST_EVENTS - 1).is_none()
     }
 
     /// Whether its first entry should have ended long ago.

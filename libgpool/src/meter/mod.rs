@@ -134,7 +134,8 @@ impl Meter {
             None => lane.open()?,
         };
         entry.state = State::Recording;
-        Some(Recording { entry: entry.number, event: self.events(id.context)?.take() })
+        let number = entry.number;
+        Some(Recording { entry: number, event: self.event_for(id) })
     }
 
     pub fn stall(&mut self, id: LaneId) {
@@ -148,7 +149,7 @@ impl Meter {
     pub fn start_marker(&mut self, id: LaneId) -> Option<Recording> {
         self.lane(id).filter(|lane| lane.stalled)?.stalled = false;
         self.push_entry(id, State::Recording);
-        Some(Recording { entry: self.entries_made, event: self.events(id.context)?.take() })
+        Some(Recording { entry: self.entries_made, event: self.event_for(id) })
     }
 
     /// `at` is a time before the event was recorded, if it was.
@@ -193,6 +194,11 @@ impl Meter {
             self.seen_at = now;
         }
         self.publish(seat);
+    }
+
+    /// A thread is about to wait for the GPU. [`Meter::reap_after_wait`] follows.
+    pub fn begin_synchronising(&mut self) {
+        self.demand.synchronising += 1;
     }
 
     pub fn end_waiting(&mut self) {
@@ -262,6 +268,11 @@ impl Meter {
             self.lanes.push(Lane::new(id));
         }
         self.lane(id)
+    }
+
+    fn event_for(&mut self, id: LaneId) -> Option<Event> {
+        self.lane(id).filter(|lane| lane.has_room_for_an_event())?;
+        self.events(id.context)?.take()
     }
 
     fn events(&mut self, context: Context) -> Option<&mut Events> {

@@ -24,6 +24,7 @@ impl Meter {
 
     /// The application has just waited for the GPU.
     pub fn reap_after_wait(&mut self, seat: &Seat) {
+        self.demand.synchronising = self.demand.synchronising.saturating_sub(1);
         self.collect(seat);
         if self.is_idle() {
             self.demand.drained(self.seen_at);
@@ -95,7 +96,9 @@ impl Meter {
     fn collect_one(&mut self, lane: &mut Lane, now: Nanos) -> Option<()> {
         let entry = lane.entries.front()?;
         let ready = entry.opened_at.max(lane.last_end);
-        let assumed = Batch { start: ready, end: ready + entry.alone, expected: entry.alone };
+        // The guess for an unmeasured launch is made to be far too long, and must not be charged.
+        let expected = if entry.unmeasured { 0 } else { entry.alone };
+        let assumed = Batch { start: ready, end: ready + expected, expected };
         let batch = match entry.state {
             State::Open | State::Closing | State::Recording => return None,
             State::Unrecorded => Some(assumed).filter(|batch| batch.end <= now)?,

@@ -15,6 +15,12 @@ use crate::session::Seat;
 const CLOSE_LOOK: Nanos = 2 * MILLISECOND;
 const LAZY_LOOK: Nanos = 15 * MILLISECOND;
 
+/// Twice the time between an attentive daemon's looks.
+const AMPLE: Nanos = 10 * MILLISECOND;
+
+/// About how long another job needs to hear that it may launch, and to do so.
+const NOTICE: Nanos = 300 * MICROSECOND;
+
 impl Meter {
     /// Writes what the process is doing to its slot, and tells the daemon if it must know at once.
     pub fn publish(&mut self, seat: &Seat) {
@@ -24,7 +30,10 @@ impl Meter {
             .iter()
             .filter_map(Lane::running)
             .any(|(_, entry)| entry.state != State::Open);
-        let wants = self.demand.wants(self.seen_at.max(self.used_at), has_work);
+        let now = self.seen_at.max(self.used_at);
+        let has_left =
+            self.demand.is_leaving() && self.has_the_gpu() && self.ends_at() <= now + NOTICE;
+        let wants = self.demand.wants(now, has_work && !has_left);
         let running = self.oldest().map(|(since, entry)| (since, entry.alone));
         seat.slot.publish(Activity {
             seen_at: self.seen_at,
@@ -37,10 +46,16 @@ impl Meter {
         }
     }
 
+    /// Whether the work in flight may end before the daemon next looks without being asked to.
+    pub fn would_soon_run_dry(&self, seat: &Seat) -> bool {
+        !is_attentive(seat) || self.in_flight < AMPLE
+    }
+
     /// When the shim's thread should next look at this GPU.
     pub fn next_look(&self, seat: &Seat) -> Nanos {
         let now = self.seen_at.max(self.used_at);
-        if self.is_idle() && !self.said_wants && now > self.used_at + 10 * LAZY_LOOK {
+        let is_held = self.demand.waiters > 0;
+        if self.is_idle() && (is_held || !self.said_wants && now > self.used_at + 10 * LAZY_LOOK) {
             return Nanos::MAX;
         }
         let look_for = |time: Nanos| {
@@ -67,12 +82,26 @@ impl Meter {
                     .saturating_sub(TIGHT / 2),
             );
         }
-        if !is_attentive(seat) {
+        // A process with a launch waiting wants the GPU whatever has ended.
+        if !is_attentive(seat) || is_held {
             return now + LAZY_LOOK;
         }
         // Other jobs may be held until this one is seen to have finished.
+        let notice = if self.demand.is_leaving() && self.said_wants { NOTICE } else { 0 };
+        look_for(self.ends_at().saturating_sub(notice))
+    }
+
+    /// When the work in flight would end if it had the GPU to itself.
+    fn ends_at(&self) -> Nanos {
         let entries = self.lanes.iter().flat_map(|lane| &lane.entries).take(64);
-        look_for(since + entries.map(|entry| entry.alone).sum::<Nanos>())
+        self.oldest().map_or(0, |(since, _)| since)
+            + entries.map(|entry| entry.alone).sum::<Nanos>()
+    }
+
+    /// Whether some of its present run of work has ended. Until then it may be waiting for a turn,
+    /// which another job would put off by launching.
+    fn has_the_gpu(&self) -> bool {
+        self.oldest().is_some_and(|(since, entry)| since > entry.opened_at)
     }
 
     fn is_busy(&self, context: Context) -> bool {
