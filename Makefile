@@ -5,13 +5,17 @@ KIT := dist/hardware-kit
 # The page's code on loom's atomics. Other flags would rebuild all of target/, so it has its own folder.
 LOOM := RUSTFLAGS="--cfg loom" CARGO_TARGET_DIR=target/loom
 
-.PHONY: build demo test test-loom test-system test-frameworks lint hardware-kit
+.PHONY: build demo bench test test-loom test-system test-frameworks lint hardware-kit
 
 build:
 	cargo build --release --locked
 
 demo: build
 	@target/release/gpoolctl demo
+
+# For example: make bench ARGS='all --repeats 1'
+bench: build
+	@target/release/gpoolctl bench $(ARGS)
 
 test: build test-loom
 	cargo test --locked --workspace --no-fail-fast

@@ -7,10 +7,11 @@ use std::process::Command;
 use std::{env, fs};
 
 /// Each library's package, its file, and the variable that gives `include_bytes!` its path.
-const LIBRARIES: [(&str, &str, &str); 3] = [
+const LIBRARIES: [(&str, &str, &str); 4] = [
     ("libgpool", "libgpool.so", "SHIM"),
     ("simgpu-cuda", "libsimgpu_cuda.so", "SIMULATED_CUDA"),
     ("simgpu-nvml", "libsimgpu_nvml.so", "SIMULATED_NVML"),
+    ("simgpu-null", "libsimgpu_null.so", "NULL_CUDA"),
 ];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -19,6 +20,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         "libgpool",
         "proto/wire",
         "simgpu/cuda",
+        "simgpu/null",
         "simgpu/nvml",
         "simgpu/node",
         "Cargo.toml",

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::str::FromStr;
+use std::time::Duration;
 
 use gpool_api::quantity::{Invalid, Size};
 use serde::Serialize;
@@ -29,6 +30,12 @@ pub fn bytes(text: &str) -> Result<u64, String> {
         Err(Invalid::NoUnit) => Err("a size needs a unit; write it as 12G or 512M".into()),
         _ => Err("it is not a size; write one as 12G, 512M or 1.5G".into()),
     }
+}
+
+/// A time of up to a day, so that sums of such times cannot overflow.
+pub fn time(text: &str) -> Result<Duration, String> {
+    let time = humantime::parse_duration(text).ok().filter(|time| time.as_secs() <= 86_400);
+    time.ok_or("write a time of up to a day, with its unit: 500us, 20ms or 10s".into())
 }
 
 #[derive(Clone, Copy, clap::Args)]

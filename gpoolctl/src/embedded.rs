@@ -18,6 +18,7 @@ use nix::unistd::geteuid;
 const SHIM: &[u8] = include_bytes!(env!("SHIM"));
 const SIMULATED_CUDA: &[u8] = include_bytes!(env!("SIMULATED_CUDA"));
 const SIMULATED_NVML: &[u8] = include_bytes!(env!("SIMULATED_NVML"));
+const NULL_CUDA: &[u8] = include_bytes!(env!("NULL_CUDA"));
 
 /// The path of `libgpool.so`.
 pub fn shim() -> anyhow::Result<PathBuf> {
@@ -30,6 +31,11 @@ pub fn simulated_driver() -> anyhow::Result<PathBuf> {
     let name = concat!("simgpu-", env!("SIMULATED_CUDA_HASH"), env!("SIMULATED_NVML_HASH"));
     let cuda = (&["libcuda.so.1", "libcuda.so"][..], SIMULATED_CUDA);
     unpack(name, &[cuda, (&["libnvidia-ml.so.1", "libnvidia-ml.so"], SIMULATED_NVML)])
+}
+
+/// A folder that holds a `libcuda.so.1` whose calls take no time.
+pub fn null_driver() -> anyhow::Result<PathBuf> {
+    unpack(concat!("null-", env!("NULL_CUDA_HASH")), &[(&["libcuda.so.1"], NULL_CUDA)])
 }
 
 /// The variable's value, with `path` first and nowhere else.

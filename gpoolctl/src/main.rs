@@ -1,6 +1,7 @@
 //! gpool's command line. Each command has a file under `commands`; `render` turns answers into text.
 
 mod args;
+mod bench;
 mod client;
 mod commands;
 mod embedded;

@@ -1,4 +1,4 @@
-//! A `gpoold` of our own, in a temporary folder, for `sandbox` and `demo`.
+//! A `gpoold` of our own, in a temporary folder, for `sandbox`, `demo` and `bench`.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -12,6 +12,11 @@ use std::{env, thread};
 use anyhow::{Context, bail};
 use nix::sys::signal::{SigSet, Signal};
 use tempfile::TempDir;
+
+use crate::client::Client;
+use crate::embedded;
+
+pub type Environment = Vec<(&'static str, OsString)>;
 
 /// A folder for a daemon's socket, state and log. It is removed when this is dropped.
 pub struct Home {
@@ -49,12 +54,50 @@ impl Home {
     }
 
     /// With these, `gpoold` and its clients need no arguments.
-    pub fn environment(&self) -> Vec<(&'static str, OsString)> {
+    pub fn environment(&self) -> Environment {
         vec![
             (gpool_wire::env::SOCKET, self.socket().into()),
             ("GPOOL_STATE_DIR", self.path().join("state").into()),
             ("GPOOL_CONFIG", self.config.clone().into()),
         ]
+    }
+
+    /// Makes a simulated node here, and gives the environment that leads to it and to its daemon.
+    pub fn simulate(&self, config: &simgpu::Config) -> anyhow::Result<Environment> {
+        let node = self.path().join("node");
+        simgpu::Node::create(&node, config).context("cannot make the simulated GPUs")?;
+        let libraries = embedded::prepended("LD_LIBRARY_PATH", &embedded::simulated_driver()?);
+        let mut environment = self.environment();
+        environment.extend([(simgpu::NODE_ENV, node.into()), ("LD_LIBRARY_PATH", libraries)]);
+        Ok(environment)
+    }
+
+    /// Dependants end with this process, but the folder would stay. Call it before any thread starts.
+    pub fn remove_if_interrupted(&self) -> anyhow::Result<()> {
+        let signals = SigSet::from_iter([Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM]);
+        signals.thread_block()?;
+        let folder = self.path().to_owned();
+        thread::spawn(move || {
+            if let Ok(signal) = signals.wait() {
+                let _ = fs::remove_dir_all(folder);
+                std::process::exit(128 + signal as i32);
+            }
+        });
+        Ok(())
+    }
+
+    /// A GPU's name, from a daemon that is started to ask.
+    pub fn gpu_name(&self, uuid: &str) -> anyhow::Result<String> {
+        let _daemon = self.start_daemon(&self.environment())?;
+        let gpu =
+            Client::at(self.socket()).status(None)?.gpus.into_iter().find(|gpu| gpu.uuid == uuid);
+        Ok(gpu.context("NVML does not list the GPU that CUDA does")?.name)
+    }
+
+    /// Another home inside this one.
+    pub fn room(&self) -> anyhow::Result<Self> {
+        let folder = tempfile::Builder::new().prefix("").tempdir_in(self.path())?;
+        Ok(Self { folder, config: self.config.clone() })
     }
 
     /// Starts the daemon, and waits until it listens.

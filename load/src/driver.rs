@@ -49,6 +49,11 @@ driver! {
     cuModuleGetFunction(&mut Handle, Handle, *const c_char);
     cuMemAlloc_v2(&mut u64, usize);
     cuMemGetInfo_v2(&mut usize, &mut usize);
+    cuStreamCreate(&mut Handle, c_uint);
+    cuStreamBeginCapture_v2(Handle, c_uint);
+    cuStreamEndCapture(Handle, &mut Handle);
+    cuGraphInstantiateWithFlags(&mut Handle, Handle, u64);
+    cuGraphLaunch(Handle, Handle);
     cuEventCreate(&mut Handle, c_uint);
     cuEventRecord(Handle, Handle);
     cuEventSynchronize(Handle);
@@ -76,6 +81,7 @@ impl Driver {
         Ok(driver)
     }
 
+    #[inline]
     pub fn check(&self, function: &'static str, status: c_int) -> Result<(), Error> {
         if status == 0 {
             return Ok(());

@@ -10,12 +10,12 @@ use std::{env, thread};
 
 use anyhow::{Context, ensure};
 use gpool_api::quantity::Percent;
-use nix::sys::signal::{SigSet, Signal};
+use gpool_load::Progress;
 use serde::Serialize;
 
 use crate::args::Format;
-use crate::client::Client;
 use crate::private_daemon::{Dependant, Home};
+use crate::render;
 
 /// How long a change is given to take effect, and how long it is then measured for.
 const SETTLE: Duration = Duration::from_millis(600);
@@ -53,27 +53,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     };
     let home = Home::new(None)?;
-    remove_if_interrupted(&home)?;
+    home.remove_if_interrupted()?;
+    let gpu = home.room()?.gpu_name(&uuid)?;
     let _daemon = home.start_daemon(&home.environment())?;
-    let status = Client::at(home.socket()).status(None)?;
-    let gpu = status
-        .gpus
-        .iter()
-        .find(|gpu| gpu.uuid == uuid)
-        .context("NVML does not list the GPU that CUDA does")?;
 
-    let report = Report {
-        gpu: gpu.name.clone(),
-        simulated: gpu.name.contains("Simulated"),
-        steps: Vec::new(),
-    };
+    let report =
+        Report { gpu: gpu.clone(), simulated: gpu.contains("Simulated"), steps: Vec::new() };
     let mut demo = Demo { home: &home, uuid, quiet: args.format.json, report };
-    demo.say(&match demo.report.simulated {
-        true => "This is a simulated GPU, and every figure below is simulated.".into(),
-        false => {
-            format!("This is a real GPU: {}. Other work on it will change the figures.", gpu.name)
-        }
-    })?;
+    demo.say(&render::which_gpu(&gpu, demo.report.simulated))?;
     demo.play()?;
     if args.format.json {
         args.format.print(&demo.report, |_| String::new())?;
@@ -88,10 +75,9 @@ struct Demo<'a> {
     report: Report,
 }
 
-/// A running load, and its reports of the time and of how much it has done.
 struct Job {
     _process: Dependant,
-    progress: Receiver<(u64, u64)>,
+    progress: Receiver<Progress>,
 }
 
 impl Demo<'_> {
@@ -168,11 +154,7 @@ impl Demo<'_> {
             BufReader::new(process.0.stdout.take().context("the job has no output")?).lines();
         let (sender, progress) = mpsc::channel();
         thread::spawn(move || {
-            let read = |line: io::Result<String>| {
-                let line = line.ok()?;
-                let (time, done) = line.split_once(' ')?;
-                Some((time.parse().ok()?, done.parse().ok()?))
-            };
+            let read = |line: io::Result<String>| line.ok()?.parse().ok();
             lines.map_while(read).try_for_each(|report| sender.send(report))
         });
         progress
@@ -193,11 +175,11 @@ impl Demo<'_> {
         thread::sleep(MEASURE);
         let part = |job: &Job| {
             let reports: Vec<_> =
-                job.progress.try_iter().filter(|(time, _)| *time >= from).collect();
+                job.progress.try_iter().filter(|report| report.at >= from).collect();
             let [first, .., last] = reports[..] else {
                 anyhow::bail!("a job has stopped making progress")
             };
-            Ok((last.1 - first.1) as f64 / (last.0 - first.0) as f64)
+            Ok((last.done - first.done) as f64 / (last.at - first.at) as f64)
         };
         let (small, large) = (part(small)?, large.map(part).transpose()?);
         let rest = large.map_or(String::new(), |large| {
@@ -207,18 +189,4 @@ impl Demo<'_> {
         self.report.steps.push(Step { step, small, large });
         Ok(())
     }
-}
-
-/// The daemon and the jobs end with this process, but the folder would stay.
-fn remove_if_interrupted(home: &Home) -> anyhow::Result<()> {
-    let signals = SigSet::from_iter([Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM]);
-    signals.thread_block()?;
-    let folder = home.path().to_owned();
-    thread::spawn(move || {
-        if let Ok(signal) = signals.wait() {
-            let _ = std::fs::remove_dir_all(folder);
-            std::process::exit(128 + signal as i32);
-        }
-    });
-    Ok(())
 }

@@ -1,3 +1,4 @@
+mod bench;
 mod burn;
 mod demo;
 mod pause;
@@ -7,6 +8,7 @@ mod run;
 mod sandbox;
 mod set_cap;
 mod set_memory;
+mod set_priority;
 mod set_share;
 mod status;
 mod visible_gpus;
@@ -33,12 +35,16 @@ pub enum Command {
     SetCap(set_cap::Args),
     /// Change a job's memory limit, or lift it
     SetMemory(set_memory::Args),
+    /// Make a job interactive, normal or background
+    SetPriority(set_priority::Args),
     /// Hold a job's launches
     Pause(pause::Args),
     /// Release a paused job's launches
     Resume(resume::Args),
     /// Watch two jobs share a GPU: a real one if there is one, or else a simulated one
     Demo(demo::Args),
+    /// Measure the split and the throughput, beside the driver alone and other tools
+    Bench(bench::Args),
     /// Run a command on a private, simulated node that has its own daemon
     Sandbox(sandbox::Args),
     /// In a sandbox, show the simulated GPUs' own record of who ran for how long
@@ -60,6 +66,8 @@ impl Command {
             Self::SetShare(args) => set_share::run(args),
             Self::SetCap(args) => set_cap::run(args),
             Self::SetMemory(args) => set_memory::run(args),
+            Self::SetPriority(args) => set_priority::run(args),
+            Self::Bench(args) => bench::run(args),
             Self::Pause(args) => pause::run(args),
             Self::Resume(args) => resume::run(args),
             Self::Record(args) => record::run(args),
@@ -72,7 +80,7 @@ impl Command {
 
 /// Makes a change, and prints what came of it.
 fn change(job: &str, change: Change, format: Format) -> anyhow::Result<()> {
-    let response = Client::from_env().change_job(job, change)?;
+    let response = Client::from_env().change_job(job, change.clone())?;
     response.warnings.iter().for_each(|warning| eprintln!("gpoolctl: warning: {warning}"));
     format.print(&response, |response| render::change(job, change, &response.gpus))
 }

@@ -7,6 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 use anyhow::anyhow;
+use gpool_api::priority::Priority;
 use gpool_api::quantity::{Share, Size};
 use gpool_api::v1;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -36,6 +37,9 @@ pub struct Args {
     /// The device memory that it may hold, which is also set aside for it, such as 12G or 25%
     #[arg(long, value_name = "SIZE", allow_hyphen_values = true)]
     memory: Option<OrNone<Size>>,
+    /// interactive goes first within its share, and background takes only time that nobody else wants
+    #[arg(long, value_name = "P", default_value_t)]
+    priority: Priority,
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
 }
@@ -56,6 +60,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         share: args.share.map(Share::fraction),
         cap: args.cap.and_then(|cap| cap.0).map(Share::fraction),
         memory: Some(Size::to_message(args.memory.and_then(|size| size.0))),
+        priority: Some(args.priority.to_string()),
     })?;
 
     // Where the hard limit forbids the mark, the job is still known by its ancestry.

@@ -7,14 +7,13 @@ use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use anyhow::Context;
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
-use crate::private_daemon::{self, Home};
+use crate::private_daemon::{self, Environment, Home};
 use crate::{args, embedded};
 
 #[derive(clap::Args)]
@@ -72,23 +71,19 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// Makes the node, and gives the environment that leads to it.
-fn furnish(home: &Home, args: &Args) -> anyhow::Result<Vec<(&'static str, OsString)>> {
-    let node = home.path().join("node");
+fn furnish(home: &Home, args: &Args) -> anyhow::Result<Environment> {
     let config =
         simgpu::Config { gpus: args.gpus, memory_bytes: args.gpu_memory, ..Default::default() };
-    simgpu::Node::create(&node, &config).context("cannot make the simulated GPUs")?;
+    let mut environment = home.simulate(&config)?;
 
     let bin = home.path().join("bin");
     fs::create_dir(&bin)?;
     symlink(env::current_exe()?, bin.join("gpoolctl"))?;
     symlink(private_daemon::gpoold()?, bin.join("gpoold"))?;
 
-    let mut environment = home.environment();
     environment.extend([
-        (simgpu::NODE_ENV, node.into()),
         ("GPOOL_SANDBOX", home.path().into()),
         ("PATH", embedded::prepended("PATH", &bin)),
-        ("LD_LIBRARY_PATH", embedded::prepended("LD_LIBRARY_PATH", &embedded::simulated_driver()?)),
     ]);
     Ok(environment)
 }

@@ -1,3 +1,4 @@
+use gpool_api::priority::Priority;
 use gpool_api::quantity::Percent;
 use gpool_api::v1::{self, change_job_request::Change};
 use gpool_wire::size::Bytes;
@@ -17,6 +18,7 @@ pub fn change(id: &str, change: Change, gpus: &[v1::Gpu]) -> String {
             Some(cap) => format!("{id} is now capped at {}.", Percent(cap)),
             None => format!("{id} now has no cap."),
         },
+        Change::Priority(priority) => format!("{id} now has {priority} priority."),
         Change::Paused(true) => format!(
             "{id} is paused, and keeps its memory. `gpoolctl resume {id}` releases it.\n\
              A pause can delay its answer to Ctrl-C, and a long one can trip NCCL's timeouts."
@@ -35,13 +37,18 @@ fn share(gpu: &v1::Gpu, job: &v1::Job) -> String {
         );
     };
     let said = format!("{} now has a share of {} on GPU {}.", job.id, Percent(stated), gpu.index);
+    if job.priority == Priority::Background.to_string() {
+        return format!(
+            "{said}\nIn the background, that is only its weight for time that nobody else wants."
+        );
+    }
     if job.share >= stated {
         return said;
     }
-    let total = Percent(gpu.jobs.iter().filter_map(|job| job.stated_share).sum());
-    let unstated = gpu.jobs.iter().any(|job| job.stated_share.is_none());
-    let parts: Vec<_> =
-        gpu.jobs.iter().map(|job| format!("{} {}", job.id, Percent(job.share))).collect();
+    let jobs = gpu.jobs.iter().filter(|job| job.share > 0.0);
+    let total = Percent(jobs.clone().filter_map(|job| job.stated_share).sum());
+    let unstated = jobs.clone().any(|job| job.stated_share.is_none());
+    let parts: Vec<_> = jobs.map(|job| format!("{} {}", job.id, Percent(job.share))).collect();
     format!(
         "{said}\nThe shares there add up to {total}{}, so they are scaled in proportion: {}.",
         if unstated { " and jobs without one keep 5%" } else { "" },

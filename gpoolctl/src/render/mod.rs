@@ -1,5 +1,6 @@
 //! The daemon's answers as text for people. Nothing here fetches or prints.
 
+pub mod bench;
 mod change;
 mod status;
 
@@ -9,6 +10,17 @@ use comfy_table::{CellAlignment, Table, presets};
 
 pub use self::change::change;
 pub use self::status::status;
+
+/// What measured figures were measured on.
+pub fn which_gpu(name: &str, simulated: bool) -> String {
+    match simulated {
+        true => "This is a simulated GPU, and every figure below is simulated.".into(),
+        false => format!(
+            "This is a real GPU: {}. Other work on it will change the figures.",
+            printable(name)
+        ),
+    }
+}
 
 /// Columns with two spaces between them and no rules. Those in `numeric` are set to the right.
 pub fn table<const N: usize>(

@@ -1,3 +1,4 @@
+use gpool_api::priority::Priority;
 use gpool_api::quantity::Percent;
 use gpool_api::v1;
 use gpool_wire::size::Bytes;
@@ -61,7 +62,10 @@ fn state(job: &v1::Job) -> String {
         () => "idle",
     };
     let over = job.memory_limit_bytes.is_some_and(|limit| job.memory_used_bytes > limit);
-    format!("{doing}{}", if over { ", over its memory limit" } else { "" })
+    let priority =
+        job.priority.parse::<Priority>().ok().filter(|priority| *priority != Priority::Normal);
+    let priority = priority.map(|priority| format!(", {priority}")).unwrap_or_default();
+    format!("{doing}{priority}{}", if over { ", over its memory limit" } else { "" })
 }
 
 fn unmanaged(process: &v1::Unmanaged) -> [String; 9] {
@@ -96,6 +100,7 @@ mod tests {
             cap: Some(0.5),
             used: None,
             paused: true,
+            priority: "background".into(),
             memory_limit_bytes: Some(1 << 30),
             ..running.clone()
         };
@@ -110,7 +115,7 @@ mod tests {
         let expected = r"GPU 0: Card, ? of 16 GiB in use, 1 GiB reserved
   JOB    USER     SHARE  CAP  USED  WAITING   MEMORY  LIMIT  STATE
   train  u\u{1b}  12.5%    -  100%       0%  1.5 GiB      -  borrowing
-  b      u\u{1b}  12.5%  50%     ?       0%  1.5 GiB  1 GiB  paused, over its memory limit
+  b      u\u{1b}  12.5%  50%     ?       0%  1.5 GiB  1 GiB  paused, background, over its memory limit
   pid 7  ?            -    -     ?        ?        ?      -  unmanaged
 
 Warning: full";

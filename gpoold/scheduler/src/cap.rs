@@ -54,6 +54,10 @@ impl Cap {
         if self.dry { 0 } else { (self.spare / ALL) as Nanos }
     }
 
+    pub fn debt(&self) -> Nanos {
+        Nanos::try_from(-self.spare / ALL).unwrap_or(0)
+    }
+
     /// When a dry bucket will reopen.
     pub fn reopens_at(&self) -> Option<Nanos> {
         let wait = REFILL - self.spare / self.rate + 1;

@@ -1,8 +1,9 @@
 //! Divides one piece of the GPU's time among the processes that had work in it.
 //!
 //! Two things are known. Work usually takes as long as expected; and whatever was expected, processes
-//! that stay busy get equal turns. The first places short work exactly, and the second keeps a job
-//! whose work takes longer than expected from passing the cost to its neighbours.
+//! that stay busy get equal turns. The first places short work exactly. The second keeps a job whose
+//! work takes longer than expected from passing the cost to its neighbours, and keeps one that expects
+//! too much from paying theirs.
 
 use std::cmp::Reverse;
 
@@ -15,27 +16,27 @@ pub const TURN: Nanos = 2 * MILLISECOND;
 pub struct Claim {
     pub client: ClientId,
     /// For how long it had work, up to the end of the piece.
-    present: Nanos,
-    /// How much of its next batch is expected to be left.
-    expected: Nanos,
+    pub present: Nanos,
+    /// How much of its next batch is expected to be left, within `present`.
+    pub expected: Nanos,
+    /// Whether that batch is too long ever to be measured without another's turn in it.
+    pub long: bool,
+    /// Whether its work has lately taken much longer than expected.
+    pub overruns: bool,
     /// How much more than an equal part it has had since it became busy, within a turn or two.
     pub lead: i64,
     pub got: Nanos,
 }
 
 impl Claim {
-    pub fn new(client: ClientId, present: Nanos, expected: Nanos, lead: i64) -> Self {
-        Self { client, present, expected: expected.min(present), lead, got: 0 }
-    }
-
-    /// What would bring its lead to nothing, once that has been reduced by its equal part.
-    fn due(&self) -> Nanos {
-        Nanos::try_from(-self.lead).unwrap_or(0).min(self.present)
+    /// What would bring its lead to this, once that has been reduced by its equal part.
+    fn up_to(&self, lead: Nanos) -> Nanos {
+        Nanos::try_from(lead as i64 - self.lead).unwrap_or(0).min(self.present)
     }
 }
 
-/// `ender` is the process whose batch ends the piece.
-pub fn divide(claims: &mut [Claim], ender: Option<ClientId>) {
+/// `ender` is the process whose batch ends the piece, and `switch` what it costs to give it the GPU.
+pub fn divide(claims: &mut [Claim], ender: Option<ClientId>, switch: Nanos) {
     claims.sort_by_key(|claim| Reverse(claim.present));
     let (mut equal_part, mut reached) = (0, 0);
     for (others, claim) in claims.iter_mut().enumerate().rev() {
@@ -49,15 +50,22 @@ pub fn divide(claims: &mut [Claim], ender: Option<ClientId>) {
     let Some(first) = claims.first_mut() else { return };
     first.got = first.present - left;
 
+    // The more processes take turns, the further ahead one can be for a moment.
+    let ahead = TURN / 2 * (claims.len() as Nanos - 1);
     // A batch that has just ended is known to have had the last turn, so it is served first.
-    let ended = |claim: &Claim| Some(claim.client) == ender;
-    let turn = claims.iter().find(|claim| ended(claim)).map_or(0, |claim| claim.expected.min(TURN));
-    pour(claims, &mut left, |claim| if ended(claim) { turn } else { 0 });
-    pour(claims, &mut left, |claim| claim.expected.min(turn));
+    pour(claims, &mut left, |claim| {
+        let turn =
+            claim.expected.min(TURN).min(claim.up_to(if claim.long { 0 } else { 2 * ahead }));
+        if Some(claim.client) == ender { (turn + switch).min(claim.present) } else { 0 }
+    });
     // Turns are equal, but nobody runs for longer than its work takes.
+    pour(claims, &mut left, |claim| claim.expected.min(claim.up_to(0)));
+    pour(claims, &mut left, |claim| claim.expected.min(claim.up_to(ahead)));
+    // What remains is work that took longer than expected: most likely that of whoever's usually does,
+    // or else of whoever is owed turns.
+    pour(claims, &mut left, |claim| if claim.overruns { claim.up_to(TURN) } else { 0 });
     pour(claims, &mut left, |claim| claim.expected);
-    // What remains is work that took longer than expected: most likely that of whoever is owed turns.
-    pour(claims, &mut left, Claim::due);
+    pour(claims, &mut left, |claim| claim.up_to(0));
     pour(claims, &mut left, |claim| claim.present);
 
     for claim in claims {
@@ -67,6 +75,9 @@ pub fn divide(claims: &mut [Claim], ender: Option<ClientId>) {
 
 /// Hands out `left` equally, stopping each claim at its `limit`.
 fn pour(claims: &mut [Claim], left: &mut Nanos, limit: impl Fn(&Claim) -> Nanos) {
+    if *left == 0 {
+        return;
+    }
     claims.sort_by_key(|claim| limit(claim).saturating_sub(claim.got));
     let count = claims.len();
     for (served, claim) in claims.iter_mut().enumerate() {

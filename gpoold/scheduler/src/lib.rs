@@ -7,13 +7,20 @@
 
 mod cap;
 mod division;
+mod grants;
+mod job;
 mod rounds;
 mod scheduler;
 pub mod shares;
+mod stall;
+mod switching;
 mod timeline;
 mod usage;
+mod windows;
 
-pub use scheduler::{Activity, Grant, Scheduler, Terms};
+pub use grants::Grant;
+pub use scheduler::{Activity, Priority, Scheduler, Terms};
+pub use stall::Stall;
 pub use timeline::Batch;
 pub use usage::Usage;
 

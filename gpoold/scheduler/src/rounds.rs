@@ -37,12 +37,17 @@ impl Runner {
         self.stride += step;
     }
 
+    /// Whether it is so far behind that it would probably have the other held.
+    pub fn is_well_behind(&self, other: &Self) -> bool {
+        self.position + ROUND / 2 < other.position
+    }
+
     fn scaled(&self, time: Nanos) -> i128 {
         i128::from(time) * ALL / self.weight
     }
 
     /// Where it will be when the work in flight is done.
-    fn committed(&self) -> i128 {
+    pub fn committed(&self) -> i128 {
         self.position + self.scaled(self.in_flight)
     }
 }
@@ -51,9 +56,8 @@ impl Runner {
 pub struct Rounds {
     /// The position of a job that has had exactly its share. It never goes back.
     par: i128,
-    /// The end of the current round, if anyone contends.
-    end: Option<i128>,
-    contenders: usize,
+    /// Where the two hindmost contenders will be when their work in flight is done.
+    hindmost: [Option<i128>; 2],
 }
 
 impl Rounds {
@@ -71,6 +75,11 @@ impl Rounds {
         runner.weight = weight;
     }
 
+    /// Takes over a job from other rounds, with its debt and without its credit.
+    pub fn adopt(&self, runner: &mut Runner, from: &Self) {
+        runner.position = self.par + (runner.position - from.par).max(0);
+    }
+
     /// Finds the current round, after charges and demands have been brought up to date.
     pub fn advance(&mut self, runners: &mut [&mut Runner]) {
         let served = runners.iter().filter(|runner| runner.contends || runner.stride > 0);
@@ -85,20 +94,32 @@ impl Rounds {
             let furthest = self.par + runner.scaled(MOST_DEBT);
             runner.position = runner.position.clamp(self.par - BANK, furthest);
         }
-        let contenders = runners.iter().filter(|runner| runner.contends);
-        self.contenders = contenders.clone().count();
-        let hindmost = contenders.map(|runner| runner.committed()).min();
-        self.end = hindmost.map(|position| (position.div_euclid(ROUND) + 1) * ROUND);
+        self.hindmost = [None; 2];
+        for runner in runners.iter().filter(|runner| runner.contends) {
+            let ([first, second], position) = (self.hindmost, runner.committed());
+            self.hindmost = match first {
+                Some(first) if first <= position => {
+                    [Some(first), Some(second.map_or(position, |second| second.min(position)))]
+                }
+                _ => [Some(position), first],
+            };
+        }
     }
 
-    /// Whether any other job contends.
-    pub fn has_rival(&self, runner: &Runner) -> bool {
-        self.contenders > usize::from(runner.contends)
+    /// The GPU time that the job has had, or launched, beyond its share.
+    pub fn debt(&self, runner: &Runner) -> Nanos {
+        Nanos::try_from((runner.committed() - self.par) * runner.weight / ALL).unwrap_or(0)
     }
 
-    /// The GPU time that the job may launch now. Without a rival there is no bound.
+    pub fn has_contenders(&self) -> bool {
+        self.hindmost[0].is_some()
+    }
+
+    /// The GPU time that the job may launch now: to the end of its hindmost rival's round. Without a
+    /// rival there is no bound.
     pub fn token(&self, runner: &Runner) -> Option<Nanos> {
-        let end = self.end.filter(|_| self.has_rival(runner))?;
+        let is_hindmost = runner.contends && self.hindmost[0] == Some(runner.committed());
+        let end = (self.hindmost[usize::from(is_hindmost)]?.div_euclid(ROUND) + 1) * ROUND;
         // Rounded up, so that the hindmost contender always has something.
         let token = ((end - runner.committed()).max(0) * runner.weight + ALL - 1) / ALL;
         Some(Nanos::try_from(token).unwrap_or(Nanos::MAX))

@@ -11,11 +11,22 @@ pub const UNSTATED_FLOOR: Part = Part(50_000);
 pub struct Claim {
     pub user: u32,
     pub stated: Option<Part>,
+    pub background: bool,
 }
 
 /// Each claim's part, in order. Stated shares are scaled down in proportion if they do not fit.
 /// The other jobs split the rest: equally among their users, then among each user's jobs.
+/// Background jobs take nothing from the others, and split in the same way the time that those leave.
 pub fn resolve(claims: &[Claim]) -> Vec<Part> {
+    let mut parts = [false, true].map(|background| {
+        let peers: Vec<_> =
+            claims.iter().filter(|claim| claim.background == background).copied().collect();
+        among(&peers).into_iter()
+    });
+    claims.iter().filter_map(|claim| parts[usize::from(claim.background)].next()).collect()
+}
+
+fn among(claims: &[Claim]) -> Vec<Part> {
     let mut unstated = BTreeMap::<u32, u64>::new();
     for claim in claims.iter().filter(|claim| claim.stated.is_none()) {
         *unstated.entry(claim.user).or_default() += 1;
@@ -36,10 +47,14 @@ pub fn resolve(claims: &[Claim]) -> Vec<Part> {
 mod tests {
     use super::*;
 
+    /// A user whose jobs are all in the background.
+    const BACKGROUND: u32 = 9;
+
     fn percent(claims: &[(u32, Option<u32>)]) -> Vec<f64> {
         let claim = |&(user, stated): &(u32, Option<u32>)| Claim {
             user,
             stated: stated.map(|percent| Part(percent * 10_000)),
+            background: user == BACKGROUND,
         };
         let parts = resolve(&claims.iter().map(claim).collect::<Vec<_>>());
         parts.iter().map(|part| f64::from(part.0) / 10_000.0).collect()
@@ -60,6 +75,12 @@ mod tests {
     fn the_rest_goes_by_user_then_by_job() {
         let parts = percent(&[(1, Some(40)), (2, None), (3, None), (3, None)]);
         assert_eq!(parts, [40.0, 30.0, 15.0, 15.0]);
+    }
+
+    #[test]
+    fn background_jobs_take_nothing_from_the_rest() {
+        let parts = percent(&[(BACKGROUND, None), (1, Some(100)), (BACKGROUND, Some(25))]);
+        assert_eq!(parts, [75.0, 100.0, 25.0]);
     }
 
     #[test]

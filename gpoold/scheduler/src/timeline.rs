@@ -8,10 +8,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::division::{self, Claim, TURN};
-use crate::{ClientId, JobId, MICROSECOND, MOST_DEBT, Nanos};
-
-/// More than any switch of context costs.
-const SWITCH: Nanos = 200 * MICROSECOND;
+use crate::switching::{self, Switching};
+use crate::{ClientId, JobId, MOST_DEBT, Nanos};
 
 /// How many unsettled batches are kept for a process. Later ones are merged into the last.
 const MOST_UNSETTLED: usize = 4096;
@@ -40,6 +38,8 @@ struct Track {
     leftovers: Option<(Nanos, JobId)>,
     /// See [`Claim::lead`].
     lead: i64,
+    /// Fading sums of what its batches were charged, and of what was expected.
+    lately: (Nanos, Nanos),
 }
 
 impl Track {
@@ -48,11 +48,26 @@ impl Track {
         ended.chain(self.running.map(|(start, _)| start)).min()
     }
 
-    fn expected_left(&self) -> Nanos {
+    fn claim(&self, client: ClientId, present: Nanos) -> Claim {
         let next = self.ended.front().map(|batch| batch.expected);
-        next.or(self.running.map(|(_, expected)| expected))
-            .unwrap_or(0)
-            .saturating_sub(self.charged)
+        let expected = next.or(self.running.map(|(_, expected)| expected)).unwrap_or(0);
+        Claim {
+            client,
+            present,
+            expected: expected.saturating_sub(self.charged).min(present),
+            long: expected >= TURN,
+            overruns: self.lately.0 > self.lately.1 + self.lately.1 / 2,
+            lead: self.lead,
+            got: 0,
+        }
+    }
+
+    fn finish_batch(&mut self) {
+        if let Some(batch) = self.ended.pop_front() {
+            let add = |sum: Nanos, time: Nanos| sum - sum / 16 + time.min(MOST_DEBT);
+            self.lately = (add(self.lately.0, self.charged), add(self.lately.1, batch.expected));
+        }
+        (self.charged, self.leftovers) = (0, None);
     }
 }
 
@@ -61,6 +76,7 @@ pub struct Timeline {
     tracks: BTreeMap<ClientId, Track>,
     /// All time before this has been charged.
     settled: Nanos,
+    switching: Switching,
 }
 
 impl Timeline {
@@ -106,8 +122,7 @@ impl Timeline {
         while let Some((end, client)) = self.next_ending().filter(|(end, _)| *end <= horizon) {
             self.divide(end, Some(client), &mut charge);
             if let Some(track) = self.tracks.get_mut(&client) {
-                track.ended.pop_front();
-                (track.charged, track.leftovers) = (0, None);
+                track.finish_batch();
             }
         }
         let first_work =
@@ -140,13 +155,13 @@ impl Timeline {
             match end.saturating_sub(since) {
                 0 if end > self.settled => track.lead = 0,
                 0 => {}
-                present => {
-                    claims.push(Claim::new(client, present, track.expected_left(), track.lead))
-                }
+                present => claims.push(track.claim(client, present)),
             }
         }
-        self.settled = self.settled.max(end);
-        division::divide(&mut claims, ender);
+        let length = end.saturating_sub(self.settled);
+        self.settled += length;
+        division::divide(&mut claims, ender, self.switching.cost());
+        self.switching.observe(&claims, length, ender);
 
         for Claim { client, mut got, lead, .. } in claims {
             let Some(track) = self.tracks.get_mut(&client) else { continue };
@@ -162,7 +177,7 @@ impl Timeline {
                 }
                 (Some(ender), _) if ender != client => {
                     let so_far = track.leftovers.map_or(0, |(time, _)| time);
-                    track.leftovers = Some(((so_far + got).min(SWITCH), ender.job));
+                    track.leftovers = Some(((so_far + got).min(switching::MOST), ender.job));
                 }
                 _ => {}
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::os::unix::net::UnixStream;
 
-use gpool_scheduler::{ClientId, JobId, Scheduler, Usage};
+use gpool_scheduler::{ClientId, JobId, Scheduler, Stall, Usage};
 use gpool_wire::page::UNBOUNDED;
 use gpool_wire::sys::{self, Nanos};
 
@@ -77,7 +77,7 @@ impl Gpu {
         self.seats.insert(job, seat);
         // The page must be fit to use before the process sees it.
         self.poll();
-        self.publish(|_| false);
+        self.publish(|_| Stall::None);
         self.seats.get_mut(&job).expect("just inserted").attach(name, pid, socket)
     }
 
@@ -102,19 +102,17 @@ impl Gpu {
         self.due_at = (!self.plan.seats.is_empty()).then_some(deadline);
     }
 
-    pub fn is_stuck(&self, job: JobId) -> bool {
-        self.scheduler.is_stuck(job)
+    pub fn stall(&self, job: JobId) -> Stall {
+        self.scheduler.stall(job)
     }
 
-    /// Writes the last poll's grants to the pages.
-    pub fn publish(&self, is_stuck: impl Fn(JobId) -> bool) {
+    /// Writes the last poll's grants to the pages, given each job's worst stall on any GPU.
+    pub fn publish(&self, stall: impl Fn(JobId) -> Stall) {
         let now = sys::now();
         for (job, seat) in &self.seats {
-            let Some(mut grant) = self.scheduler.grant(*job) else { continue };
-            if grant.token == 0 && !self.plan.seats[job].time.paused && is_stuck(*job) {
-                grant.token = grant.window;
+            if let Some(grant) = self.scheduler.grant(*job, stall(*job)) {
+                seat.grant(grant, now);
             }
-            seat.grant(grant, now);
         }
         self.publish_memory();
     }

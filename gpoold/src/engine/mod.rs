@@ -136,7 +136,8 @@ impl State {
             }
             self.gpus[index].poll();
             let gpus = &self.gpus;
-            gpus[index].publish(|job| gpus.iter().any(|gpu| gpu.is_stuck(job)));
+            gpus[index]
+                .publish(|job| gpus.iter().map(|gpu| gpu.stall(job)).max().unwrap_or_default());
             if gpus[index].awaits_sample() {
                 let _ = hurry.try_send(());
             }

@@ -11,6 +11,7 @@ use super::job::{check_name, default_name};
 use super::{Gpu, Job, Place, Refusal, Registry, Terms};
 use crate::users::Caller;
 
+#[derive(Clone)]
 pub struct Request {
     pub name: Option<String>,
     pub command: String,

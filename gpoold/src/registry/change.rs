@@ -3,6 +3,7 @@
 //! An administrator's change becomes what the job was granted. The job's owner may go below that and
 //! come back, and whatever they take back must still be free.
 
+use gpool_api::priority::Priority;
 use gpool_api::quantity::{Share, Size};
 use gpool_wire::size::Bytes;
 
@@ -14,6 +15,7 @@ pub enum Change {
     Share(Share),
     Cap(Option<Share>),
     Memory(Option<Size>),
+    Priority(Priority),
     Paused(bool),
 }
 
@@ -23,6 +25,7 @@ impl Change {
             Self::Share(share) => terms.share = Some(share),
             Self::Cap(cap) => terms.cap = cap,
             Self::Memory(memory) => terms.memory = memory,
+            Self::Priority(priority) => terms.priority = priority,
             Self::Paused(_) => {}
         }
     }
@@ -44,7 +47,10 @@ impl Registry {
             Change::Cap(cap) if !caller.is_admin => {
                 within_grant(&job, "a cap", cap, job.granted.cap)?
             }
-            Change::Cap(_) => {}
+            Change::Priority(priority) if !caller.is_admin => {
+                within_grant(&job, "a priority", Some(priority), Some(job.granted.priority))?
+            }
+            Change::Cap(_) | Change::Priority(_) => {}
             Change::Memory(memory) => self.check_memory(&job, memory, caller)?,
             Change::Paused(paused) => job.pause = pause(&job, paused, caller)?,
         }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use gpool_api::priority::Priority;
 use gpool_api::quantity::{Share, Size};
 use gpool_scheduler::JobId;
 use gpool_wire::size::Bytes;
@@ -19,6 +20,7 @@ pub struct Terms {
     pub share: Option<Share>,
     pub cap: Option<Share>,
     pub memory: Option<Size>,
+    pub priority: Priority,
 }
 
 impl fmt::Display for Terms {
@@ -29,7 +31,7 @@ impl fmt::Display for Terms {
             Size::Part(part) => part.to_string(),
         });
         let [share, cap, memory] = [share, cap, memory].map(|text| text.unwrap_or("none".into()));
-        write!(f, "[share {share}, cap {cap}, memory {memory}]")
+        write!(f, "[share {share}, cap {cap}, memory {memory}, priority {}]", self.priority)
     }
 }
 

@@ -11,8 +11,11 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::ensure;
+use gpool_api::priority::Priority;
+use gpool_api::v1;
 use gpool_scheduler::shares::{self, Claim};
 use gpool_scheduler::{JobId, Part};
 use gpool_wire::size::Bytes;
@@ -26,6 +29,7 @@ use crate::engine::{Engine, Plan, SeatTerms, SeatView};
 use crate::nvml::{Card, Sample};
 use crate::process::Process;
 use crate::store::Store;
+use crate::users::Caller;
 
 struct Gpu {
     /// Its place in the engine.
@@ -46,6 +50,7 @@ pub struct Registry {
     jobs: BTreeMap<JobId, Job>,
     store: Store,
     engine: Arc<Engine>,
+    fresh_until: Instant,
 }
 
 impl Registry {
@@ -74,7 +79,7 @@ impl Registry {
         }
         jobs.iter().for_each(|job| tracing::info!(job = job.id, "restored a job"));
         let jobs = jobs.into_iter().map(|job| (job.key, job)).collect();
-        Ok(Self { config, gpus, jobs, store, engine })
+        Ok(Self { config, gpus, jobs, store, engine, fresh_until: Instant::now() })
     }
 
     pub fn admin_group(&self) -> Option<String> {
@@ -93,8 +98,26 @@ impl Registry {
     /// Ends the jobs that have no process left. Requests start with this, so that a name or a
     /// reservation is free as soon as its job has ended.
     pub fn refresh(&mut self) {
+        let began = Instant::now();
         self.end_finished_jobs();
         self.gpus.iter().for_each(|gpu| self.replan(gpu));
+        self.fresh_until = Instant::now() + 9 * began.elapsed();
+    }
+
+    /// Starts a job. A refresh looks at every process, so when jobs start in a crowd they share one,
+    /// and refreshing takes a tenth of the time at most. Only a fresh registry refuses a job.
+    pub fn start(
+        &mut self,
+        caller: &Caller,
+        request: Request,
+    ) -> Result<v1::CreateJobResponse, Refusal> {
+        if Instant::now() < self.fresh_until
+            && let Ok(created) = self.create(caller, request.clone())
+        {
+            return Ok(created);
+        }
+        self.refresh();
+        self.create(caller, request)
     }
 
     pub fn flush(&mut self) {
@@ -123,13 +146,19 @@ impl Registry {
         let claim = |job: &Job| Claim {
             user: job.uid,
             stated: job.reserved_on(&gpu.card.uuid).share.map(part),
+            background: job.terms.priority == Priority::Background,
         };
         let weights = shares::resolve(&self.jobs_on(gpu).map(claim).collect::<Vec<_>>());
         let seat = |(job, weight): (&Job, Part)| {
             let cap = job.terms.cap.map(part);
+            let priority = match job.terms.priority {
+                Priority::Background => gpool_scheduler::Priority::Background,
+                Priority::Normal => gpool_scheduler::Priority::Normal,
+                Priority::Interactive => gpool_scheduler::Priority::Interactive,
+            };
             let awaited = job.processes.intersection(&gpu.awaited);
             let terms = SeatTerms {
-                time: gpool_scheduler::Terms { weight, cap, paused: job.pause.is_some() },
+                time: gpool_scheduler::Terms { weight, cap, priority, paused: job.pause.is_some() },
                 memory_limit: job.terms.memory.map(|size| size.bytes(gpu.usable)),
                 reserved: job.gpus[&gpu.card.uuid] == Place::Reserved,
                 absent: awaited

@@ -1,5 +1,6 @@
 //! The registry and the engine, as clients see them.
 
+use gpool_api::priority::Priority;
 use gpool_api::v1;
 
 use super::{Gpu, Job, Refusal, Registry};
@@ -23,7 +24,8 @@ impl Registry {
         let (seats, views) = (self.seats(gpu), self.engine.view(gpu.number));
         let job_status = |job: &Job| {
             let (seat, view) = (seats[&job.key], views.get(&job.key).cloned().unwrap_or_default());
-            let share = seat.time.weight.fraction();
+            let is_sure = job.terms.priority != Priority::Background;
+            let share = if is_sure { seat.time.weight.fraction() } else { 0.0 };
             let rounded = |fraction: f64| (fraction * 1e4).round() / 1e4;
             v1::Job {
                 id: job.id.clone(),
@@ -35,6 +37,7 @@ impl Registry {
                 used: view.usage.map(|usage| rounded(usage.used)),
                 waiting: view.usage.map(|usage| rounded(usage.waiting)),
                 borrowing: view.usage.is_some_and(|usage| usage.used > share + BORROWING),
+                priority: job.terms.priority.to_string(),
                 paused: seat.time.paused,
                 memory_used_bytes: view.memory,
                 memory_limit_bytes: seat.memory_limit,

@@ -5,7 +5,6 @@ use std::process::{Child, Command};
 use gpool_api::quantity::Size;
 
 use super::*;
-use crate::users::Caller;
 
 const GIB: u64 = 1 << 30;
 const ADMIN: u32 = 0;
@@ -47,12 +46,16 @@ impl Node {
         name: &str,
         [share, cap, memory]: [&str; 3],
     ) -> Result<String, Refusal> {
-        let terms =
-            Terms { share: share.parse().ok(), cap: cap.parse().ok(), memory: memory.parse().ok() };
+        let terms = Terms {
+            share: share.parse().ok(),
+            cap: cap.parse().ok(),
+            memory: memory.parse().ok(),
+            ..Terms::default()
+        };
         let request =
             Request { name: Some(name.into()), command: String::new(), gpus: vec![], terms };
         let caller = self.caller(uid);
-        Ok(self.registry.create(&caller, request)?.places.remove(0).gpu_uuid)
+        Ok(self.registry.start(&caller, request)?.places.remove(0).gpu_uuid)
     }
 
     fn change(&mut self, uid: u32, job: &str, change: Change) -> Result<(), Refusal> {
@@ -163,4 +166,27 @@ fn an_owner_cannot_undo_an_administrators_change() {
     node.change(1, "a", Change::Paused(true)).unwrap();
     assert_refused!(node.change(1, "a", Change::Paused(false)), PausedByAdmin);
     node.change(ADMIN, "a", Change::Paused(false)).unwrap();
+}
+
+#[test]
+fn a_job_that_has_just_ended_keeps_no_other_from_starting() {
+    let mut node = Node::new(1);
+    node.run(ADMIN, "a", ["100%", "", ""]).unwrap();
+    node.registry.fresh_until = Instant::now() + std::time::Duration::from_secs(600);
+    let mut ended = node.processes.pop().unwrap();
+    ended.kill().unwrap();
+    ended.wait().unwrap();
+    node.run(ADMIN, "a", ["100%", "", ""]).unwrap();
+}
+
+#[test]
+fn an_owner_may_lower_a_priority_and_put_it_back_but_not_raise_it() {
+    let mut node = Node::new(1);
+    node.run(1, "a", ["30%", "", ""]).unwrap();
+    assert_refused!(node.change(1, "a", Change::Priority(Priority::Interactive)), AboveGrant);
+    assert_refused!(node.change(2, "a", Change::Priority(Priority::Background)), NotYours);
+    node.change(1, "a", Change::Priority(Priority::Background)).unwrap();
+    node.change(1, "a", Change::Priority(Priority::Normal)).unwrap();
+    node.change(ADMIN, "a", Change::Priority(Priority::Background)).unwrap();
+    assert_refused!(node.change(1, "a", Change::Priority(Priority::Normal)), AboveGrant);
 }

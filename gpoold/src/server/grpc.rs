@@ -1,6 +1,7 @@
 //! The gRPC service: messages in, the registry's answers out.
 
-use gpool_api::quantity::{Invalid, Share, Size};
+use gpool_api::priority::Priority;
+use gpool_api::quantity::{Share, Size};
 use gpool_api::v1::change_job_request::Change as Asked;
 use gpool_api::v1::gpool_server::Gpool;
 use gpool_api::v1::{self};
@@ -36,16 +37,18 @@ impl Gpool for Shared {
         request: Request<v1::CreateJobRequest>,
     ) -> Result<Response<v1::CreateJobResponse>, Status> {
         let peer = peer(&request);
-        let v1::CreateJobRequest { name, command, gpus, share, cap, memory } = request.into_inner();
+        let v1::CreateJobRequest { name, command, gpus, share, cap, memory, priority } =
+            request.into_inner();
         let terms = Terms {
             share: share.map(|share| read_share("share", share)).transpose()?,
             cap: cap.map(|cap| read_share("cap", cap)).transpose()?,
             memory: read_size(memory.unwrap_or_default())?,
+            priority: priority.as_deref().map(read_priority).transpose()?.unwrap_or_default(),
         };
         let work = move |shared: &Shared| {
             let (caller, request) =
                 (shared.caller(peer)?, registry::Request { name, command, gpus, terms });
-            Ok(Response::new(shared.current(|registry| registry.create(&caller, request))?))
+            Ok(Response::new(shared.registry.lock().start(&caller, request)?))
         };
         self.blocking(work).await
     }
@@ -62,6 +65,7 @@ impl Gpool for Shared {
                 Change::Cap(cap.fraction.map(|cap| read_share("cap", cap)).transpose()?)
             }
             Some(Asked::Memory(size)) => Change::Memory(read_size(size)?),
+            Some(Asked::Priority(name)) => Change::Priority(read_priority(&name)?),
             Some(Asked::Paused(paused)) => Change::Paused(paused),
             None => {
                 return Err(Status::invalid_argument(
@@ -112,7 +116,11 @@ fn read_size(size: v1::Size) -> Result<Option<Size>, Status> {
     Size::from_message(size).map_err(|why| invalid("memory limit", &why))
 }
 
-fn invalid(what: &str, why: &Invalid) -> Status {
+fn read_priority(name: &str) -> Result<Priority, Status> {
+    name.parse().map_err(|why| invalid("priority", &why))
+}
+
+fn invalid(what: &str, why: &dyn std::error::Error) -> Status {
     Status::invalid_argument(format!("bad {what}: {why}"))
 }
 

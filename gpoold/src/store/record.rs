@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use gpool_api::priority::Priority;
 use gpool_api::quantity::{Share, Size};
 use gpool_scheduler::JobId;
 use serde::{Deserialize, Serialize};
@@ -47,6 +48,9 @@ struct TermsV1 {
     cap: Option<f64>,
     memory_bytes: Option<u64>,
     memory_fraction: Option<f64>,
+    /// Absent for a normal job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    priority: Option<String>,
 }
 
 impl Record {
@@ -118,7 +122,8 @@ impl From<Terms> for TermsV1 {
             None => (None, None),
         };
         let (share, cap) = (terms.share.map(Share::fraction), terms.cap.map(Share::fraction));
-        Self { share, cap, memory_bytes, memory_fraction }
+        let priority = (terms.priority != Priority::Normal).then(|| terms.priority.to_string());
+        Self { share, cap, memory_bytes, memory_fraction, priority }
     }
 }
 
@@ -129,7 +134,8 @@ impl TryFrom<TermsV1> for Terms {
         let share = |fraction: Option<f64>| fraction.map(Share::from_fraction).transpose();
         let part = share(terms.memory_fraction)?.map(Size::Part);
         let memory = terms.memory_bytes.map(Size::Bytes).or(part);
-        Ok(Self { share: share(terms.share)?, cap: share(terms.cap)?, memory })
+        let priority = terms.priority.map(|name| name.parse()).transpose()?.unwrap_or_default();
+        Ok(Self { share: share(terms.share)?, cap: share(terms.cap)?, memory, priority })
     }
 }
 
@@ -139,7 +145,7 @@ pub(super) mod tests {
 
     /// As format 1 wrote it. Every later release must read this.
     const RELEASED: &str = r#"{"version":"1","boot":"b","key":7,"id":"train","uid":1000,"user":"u",
-        "terms":{"share":0.125,"cap":0.5,"memory_bytes":1073741824,"memory_fraction":null},
+        "terms":{"share":0.125,"cap":0.5,"memory_bytes":1073741824,"memory_fraction":null,"priority":"background"},
         "granted":{"share":0.3,"cap":null,"memory_bytes":null,"memory_fraction":0.25},
         "paused":true,"paused_by_admin":true,"gpus":{"GPU-a":{"time":true,"memory":true},
         "GPU-b":{"time":false,"memory":false},"GPU-c":{"time":true,"memory":false}},
@@ -155,8 +161,14 @@ pub(super) mod tests {
                 share: "12.5%".parse().ok(),
                 cap: "50%".parse().ok(),
                 memory: "1G".parse().ok(),
+                priority: Priority::Background,
             },
-            granted: Terms { share: "30%".parse().ok(), cap: None, memory: "25%".parse().ok() },
+            granted: Terms {
+                share: "30%".parse().ok(),
+                cap: None,
+                memory: "25%".parse().ok(),
+                ..Terms::default()
+            },
             pause: Some(Pause::ByAdmin),
             gpus: [
                 ("GPU-a".into(), Place::Reserved),

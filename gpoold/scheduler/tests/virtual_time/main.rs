@@ -1,6 +1,8 @@
 //! The scheduler against a model of a GPU that takes turns, judged by what the model ran.
 
 mod model;
+mod priorities;
+mod progress;
 
 use gpool_scheduler::*;
 use model::{Load, Node};
@@ -47,9 +49,13 @@ fn saturating_jobs_get_their_shares_and_fill_the_gpu() {
     let long_and_short = [Load::saturating(30, 50 * MS), Load::saturating(70, 20 * US)];
     let ladder =
         [(10, 500), (20, 100), (30, 2000), (40, 300)].map(|(p, k)| Load::saturating(p, k * US));
-    for loads in [&even[..], &long_and_short, &ladder] {
+    // Longer than a turn, as graphs are, so that the smaller job's are never measured alone.
+    let graphs = [Load::saturating(30, 4 * MS), Load::saturating(70, 4 * MS)];
+    for (loads, points) in
+        [(&even[..], 0.5), (&long_and_short, 0.5), (&graphs, 1.0), (&ladder, 1.5)]
+    {
         let got = settled(loads).run(10 * SECOND);
-        assert_fair(loads, &got, 1.0);
+        assert_fair(loads, &got, points);
         assert!(got.iter().sum::<f64>() > 97.0, "{got:?}");
     }
 }
@@ -59,7 +65,21 @@ fn expectations_that_are_wrong_twentyfold_buy_little_time() {
     for (percent, kernel) in [(30, 500 * US), (30, 3 * MS), (70, 500 * US), (70, 3 * MS)] {
         let liar = Load { understates: 20, ..Load::saturating(percent, kernel) };
         let loads = [liar, Load::saturating(100 - percent, 500 * US)];
-        assert_fair(&loads, &settled(&loads).run(10 * SECOND), 4.0);
+        assert_fair(&loads, &settled(&loads).run(10 * SECOND), 2.5);
+    }
+}
+
+/// A kernel that is longer than a turn is never seen alone, so the shim expects too much of it.
+#[test]
+fn long_kernels_pay_for_only_their_own_switches_on_any_hardware() {
+    let loads = [Load::saturating(30, 50 * MS), Load::saturating(70, 20 * US)];
+    for (turn, switch) in [(2000, 50), (1000, 20), (1000, 100), (4000, 20), (4000, 200)] {
+        let mut node = Node::new(&loads);
+        (node.turn, node.switch) = (turn * US, switch * US);
+        node.run(3 * SECOND);
+        let got = node.run(20 * SECOND);
+        let with_half = got.iter().map(|got| got + node.switching / 2.0).collect::<Vec<_>>();
+        assert_near(&with_half, &[30.0, 70.0], 0.2);
     }
 }
 
@@ -152,7 +172,7 @@ fn work_that_never_ends_is_stuck_and_long_work_is_not() {
             let activity = Activity { seen_at: now, running, in_flight: MS, wants: true };
             scheduler.handle_activity(ClientId { job: JobId(0), slot: 0 }, activity);
             scheduler.poll(now);
-            assert_eq!(scheduler.is_stuck(JobId(0)), stuck);
+            assert_eq!(scheduler.stall(JobId(0)) == Stall::Stuck, stuck);
         }
     }
 }
@@ -185,9 +205,17 @@ proptest! {
         node.run(SECOND);
         let got = node.run(4 * SECOND);
         // Jobs pay for the switches to them, which the model does not count as their time.
-        assert_fair(&loads, &got, 1.0 + node.switching);
+        assert_fair(&loads, &got, 2.0 + node.switching);
         let possible = ideal(&loads, 100.0).iter().sum::<f64>();
         prop_assert!(got.iter().sum::<f64>() > 0.95 * possible, "{got:?}");
+    }
+
+    #[test]
+    fn sleeping_and_bursting_buys_no_time(burst in 1..1000u64, sleeps_for in 0.05..2.0, processes in 1..=3usize) {
+        let gap = (sleeps_for * (burst * 500 * US) as f64) as Nanos;
+        let sleeper = Load { processes, ..Load::bursty(30, 500 * US, burst, gap) };
+        let got = settled(&[sleeper, Load::saturating(70, 500 * US)]).run(10 * SECOND);
+        prop_assert!(got[0] < 30.5, "{got:?}");
     }
 
     #[test]

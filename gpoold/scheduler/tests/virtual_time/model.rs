@@ -12,17 +12,30 @@ const LATENCY: Nanos = 100 * MICROSECOND;
 pub struct Load {
     pub percent: u32,
     pub cap: Option<u32>,
+    pub priority: Priority,
     pub kernel: Nanos,
     pub burst: u64,
     pub gap: Nanos,
     pub processes: usize,
-    /// Its batches take this many times as long as it says that it expects.
+    /// Its batches take this many times as long as it expects.
     pub understates: u64,
+    /// Whether each burst ends in a kernel that spins until [`Node::release`].
+    pub meets: bool,
 }
 
 impl Load {
     pub fn saturating(percent: u32, kernel: Nanos) -> Self {
-        Self { percent, cap: None, kernel, burst: u64::MAX, gap: 0, processes: 1, understates: 1 }
+        Self {
+            percent,
+            cap: None,
+            priority: Priority::Normal,
+            kernel,
+            burst: u64::MAX,
+            gap: 0,
+            processes: 1,
+            understates: 1,
+            meets: false,
+        }
     }
 
     pub fn bursty(percent: u32, kernel: Nanos, burst: u64, gap: Nanos) -> Self {
@@ -31,7 +44,12 @@ impl Load {
 
     pub fn terms(&self) -> Terms {
         let part = |percent| Part(percent * 10_000);
-        Terms { weight: part(self.percent), cap: self.cap.map(part), paused: false }
+        Terms {
+            weight: part(self.percent),
+            cap: self.cap.map(part),
+            priority: self.priority,
+            paused: false,
+        }
     }
 }
 
@@ -39,6 +57,8 @@ struct Queued {
     launched: Nanos,
     length: Nanos,
     left: Nanos,
+    expected: Nanos,
+    spins: bool,
 }
 
 struct Process {
@@ -46,10 +66,17 @@ struct Process {
     load: Load,
     queue: VecDeque<Queued>,
     last_end: Nanos,
+    /// Its recent kernels' times, others' turns included. Like the shim, it expects the shortest.
+    spans: [Nanos; 48],
     to_launch: u64,
     wakes_at: Nanos,
     frozen: bool,
     said_wants: bool,
+    /// In the last run.
+    slowest_burst: Nanos,
+    /// How many of its spinning kernels have started, and how many have been released.
+    arrivals: u64,
+    releases: u64,
 }
 
 impl Process {
@@ -69,6 +96,8 @@ pub struct Node {
     pub switch: Nanos,
     /// The percentage of the last run that went on switching.
     pub switching: f64,
+    /// Each job's stall on other GPUs.
+    pub stalls_elsewhere: Vec<Stall>,
     processes: Vec<Process>,
     grants: Vec<Grant>,
     ran: Vec<Nanos>,
@@ -86,6 +115,7 @@ impl Node {
             turn: 2 * MILLISECOND,
             switch: 50 * MICROSECOND,
             switching: 0.0,
+            stalls_elsewhere: Vec::new(),
             processes: Vec::new(),
             grants: Vec::new(),
             ran: Vec::new(),
@@ -104,10 +134,14 @@ impl Node {
             load,
             queue: VecDeque::new(),
             last_end: 0,
+            spans: [load.kernel; 48],
             to_launch: load.burst,
             wakes_at: 0,
             frozen: false,
             said_wants: false,
+            slowest_burst: 0,
+            arrivals: 0,
+            releases: 0,
         }));
         self.grants.push(Grant::default());
         self.ran.push(0);
@@ -130,6 +164,7 @@ impl Node {
         let end = self.now + time;
         self.ran.fill(0);
         self.switching = 0.0;
+        self.processes.iter_mut().for_each(|process| process.slowest_burst = 0);
         while self.now < end {
             if self.now >= self.poll_at {
                 self.poll();
@@ -143,11 +178,26 @@ impl Node {
         self.ran.iter().map(|ran| 100.0 * *ran as f64 / time as f64).collect()
     }
 
+    pub fn slowest_burst(&self, process: usize) -> Nanos {
+        self.processes[process].slowest_burst
+    }
+
+    pub fn arrivals(&self, process: usize) -> u64 {
+        self.processes[process].arrivals
+    }
+
+    /// Lets the process's spinning kernel end, if it is one of its first `steps`.
+    pub fn release(&mut self, process: usize, steps: u64) {
+        let process = &mut self.processes[process];
+        if process.releases < process.arrivals.min(steps) {
+            process.queue[0].spins = false;
+            process.releases += 1;
+        }
+    }
+
     fn poll(&mut self) {
         for process in self.processes.iter().filter(|process| !process.frozen) {
-            let running = |batch: &Queued| {
-                (batch.launched.max(process.last_end), batch.length / process.load.understates)
-            };
+            let running = |batch: &Queued| (batch.launched.max(process.last_end), batch.expected);
             let activity = Activity {
                 seen_at: self.now,
                 running: process.queue.front().map(running),
@@ -159,7 +209,9 @@ impl Node {
         self.poll_at = self.scheduler.poll(self.now);
         assert!(self.poll_at > self.now);
         for (job, grant) in self.grants.iter_mut().enumerate() {
-            *grant = self.scheduler.grant(JobId(job as u64)).unwrap();
+            let elsewhere = self.stalls_elsewhere.get(job).copied().unwrap_or_default();
+            let stall = self.scheduler.stall(JobId(job as u64)).max(elsewhere);
+            *grant = self.scheduler.grant(JobId(job as u64), stall).unwrap();
         }
     }
 
@@ -176,8 +228,17 @@ impl Node {
                 let kernels = grant.batch.min(grant.token).div_ceil(process.load.kernel);
                 let kernels = kernels.min(process.to_launch);
                 let length = kernels * process.load.kernel;
-                process.queue.push_back(Queued { launched: now, length, left: length });
                 process.to_launch -= kernels;
+                let spins = process.load.meets && process.to_launch == 0;
+                let alone = process.spans.into_iter().min().unwrap();
+                let expected = kernels * alone / process.load.understates;
+                process.queue.push_back(Queued {
+                    launched: now,
+                    length,
+                    left: length,
+                    expected,
+                    spins,
+                });
                 grant.token = grant.token.saturating_sub(length);
                 ring |= grant.token == 0;
             }
@@ -210,23 +271,30 @@ impl Node {
         }
         let process = &mut self.processes[owner];
         let batch = process.queue.front_mut().unwrap();
-        let step = batch.left.min(until.min(began + self.turn) - self.now);
-        batch.left -= step;
+        let mut step = until.min(began + self.turn) - self.now;
+        if batch.spins {
+            process.arrivals = process.releases + 1;
+        } else {
+            step = step.min(batch.left);
+            batch.left -= step;
+        }
         self.now += step;
         self.ran[process.id.job.0 as usize] += step;
         if batch.left > 0 {
             return;
         }
         let start = batch.launched.max(process.last_end);
-        let ended =
-            Batch { start, end: self.now, expected: batch.length / process.load.understates };
+        let ended = Batch { start, end: self.now, expected: batch.expected };
         if !process.frozen {
             self.scheduler.handle_batch(self.now, process.id, ended);
         }
+        process.spans.rotate_right(1);
+        process.spans[0] = (self.now - start) / (batch.length / process.load.kernel);
         process.queue.pop_front();
         process.last_end = self.now;
         if process.queue.is_empty() && process.to_launch == 0 {
             let gap = process.load.gap;
+            process.slowest_burst = process.slowest_burst.max(self.now - process.wakes_at);
             process.wakes_at = self.now + self.random.u64(gap / 2..=gap + gap / 2);
             process.to_launch = process.load.burst;
         }

@@ -1,0 +1,48 @@
+//! A `libcuda.so.1` that accepts the load's calls and does nothing, so that a benchmark can time what
+//! sits above it. It claims to be the first simulated GPU, which a daemon can find through NVML.
+
+#![allow(non_snake_case)]
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use simgpu::{GpuId, Identity, now_ns};
+
+/// Every context, module, function and stream.
+const HANDLE: usize = 0x1000;
+
+/// Callers pass live pointers, as CUDA requires. Arguments past the ones that are named are ignored,
+/// which the C calling conventions allow.
+macro_rules! exports {
+    ($($($name:ident),+: $args:tt $body:block)*) => {$($(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name $args -> i32 {
+            $body;
+            0
+        }
+    )+)*};
+}
+
+exports! {
+    cuInit, cuCtxSetCurrent, cuCtxSynchronize, cuLaunchKernel, cuGraphLaunch, cuMemAlloc_v2,
+    cuStreamBeginCapture_v2, cuStreamEndCapture, cuGraphInstantiateWithFlags, cuEventQuery,
+    cuEventSynchronize, cuThreadExchangeStreamCaptureMode: () {}
+
+    cuDevicePrimaryCtxRetain, cuCtxGetCurrent, cuModuleLoadData, cuModuleGetFunction, cuStreamCreate:
+        (out: &mut usize) { *out = HANDLE }
+
+    cuGetErrorName: (_status: i32, name: &mut *const u8) { *name = c"CUDA_ERROR_UNKNOWN".as_ptr().cast() }
+    cuDeviceGetCount: (count: &mut i32) { *count = 1 }
+    cuDeviceGetUuid_v2: (uuid: &mut [u8; 16]) { *uuid = Identity::of(GpuId(0)).uuid }
+    cuCtxGetDevice: (device: &mut i32) { *device = 0 }
+    cuMemGetInfo_v2: (free: &mut usize, total: &mut usize) { (*free, *total) = (1 << 30, 1 << 30) }
+    cuStreamGetCtx: (_stream: usize, context: &mut usize) { *context = HANDLE }
+    cuStreamIsCapturing: (_stream: usize, capturing: &mut u32) { *capturing = 0 }
+
+    // Work takes no time, so an event happens when it is recorded.
+    cuEventCreate: (event: &mut *const AtomicU64) { *event = Box::leak(Box::default()) }
+    cuEventRecord: (event: &AtomicU64) { event.store(now_ns(), Relaxed) }
+    cuEventElapsedTime: (milliseconds: &mut f32, start: &AtomicU64, end: &AtomicU64) {
+        *milliseconds = end.load(Relaxed).wrapping_sub(start.load(Relaxed)) as i64 as f32 / 1e6
+    }
+}
