@@ -1,11 +1,11 @@
 # The portable build runs on any glibc from 2.17 on.
 ARCH := $(shell uname -m)
-PORTABLE := target/$(ARCH)-unknown-linux-gnu/release
+PORTABLE := target/portable/$(ARCH)-unknown-linux-gnu/release
 KIT := dist/hardware-kit
 # The page's code on loom's atomics. Other flags would rebuild all of target/, so it has its own folder.
 LOOM := RUSTFLAGS="--cfg loom" CARGO_TARGET_DIR=target/loom
 
-.PHONY: build demo bench test test-loom test-system test-frameworks lint hardware-kit
+.PHONY: build demo bench test test-loom test-system test-frameworks lint portable package hardware-kit
 
 build:
 	cargo build --release --locked
@@ -23,7 +23,7 @@ test: build test-loom
 test-loom:
 	$(LOOM) cargo test --locked --package gpool-wire --lib page::races
 
-test-system: build hardware-kit
+test-system: build package hardware-kit
 	tests/system/fetch
 	cargo test --locked --workspace --test scenarios -- --ignored
 
@@ -39,13 +39,18 @@ lint:
 	"$$tools/mypy" --strict --ignore-missing-imports --allow-untyped-decorators hardware-kit && \
 	git grep -lE '^#!.*[ /](ba)?sh$$' | xargs "$$tools/shellcheck"
 
-hardware-kit:
+portable:
 	tools=$$(tests/venv zig hardware-kit/requirements.txt) && \
 	PATH="$$tools/bin:$$PATH" CARGO_PROFILE_RELEASE_STRIP=symbols cargo zigbuild --release --locked \
-		--target $(ARCH)-unknown-linux-gnu.2.17 \
-		--bin gpoold --bin gpoolctl --bin gpool-conformance --bin gpool-hardware-kit && \
-	rm -rf $(KIT) && mkdir -p $(KIT) && \
-	cp "$$tools"/lib/python*/site-packages/nvidia/*/lib/libcudart.so.1[23] $(KIT)
+		--target $(ARCH)-unknown-linux-gnu.2.17 --target-dir target/portable \
+		--bin gpoold --bin gpoolctl --bin gpool-conformance --bin gpool-hardware-kit
+
+package: portable
+	@packaging/build $(PORTABLE) dist
+
+hardware-kit: portable
+	rm -rf $(KIT) && mkdir -p $(KIT)
+	cp "$$(tests/venv zig hardware-kit/requirements.txt)"/lib/python*/site-packages/nvidia/*/lib/libcudart.so.1[23] $(KIT)
 	cp $(addprefix $(PORTABLE)/,gpoold gpoolctl gpool-conformance) hardware-kit/frameworks.py $(KIT)
 	cp $(PORTABLE)/gpool-hardware-kit $(KIT)/run
 	@du -sh $(KIT)

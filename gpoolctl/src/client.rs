@@ -1,9 +1,9 @@
 //! Calls to the daemon, and what to tell someone when it does not answer.
 
-use std::io;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fmt, io};
 
 use anyhow::anyhow;
 use gpool_api::v1::gpool_client::GpoolClient;
@@ -12,6 +12,20 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Response, Status};
 
 const PATIENCE: Duration = Duration::from_secs(10);
+const LONGEST_ANSWER: usize = 256 << 20;
+
+/// No daemon has answered, as against one that has said no.
+#[derive(Debug)]
+pub struct Down {
+    pub cause: String,
+    remedy: &'static str,
+}
+
+impl fmt::Display for Down {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}. {}", self.cause, self.remedy)
+    }
+}
 
 pub struct Client {
     socket: PathBuf,
@@ -47,6 +61,19 @@ impl Client {
         self.call(async |daemon| daemon.change_job(request).await)
     }
 
+    pub fn change_gpu(&self, gpu: &str, drained: bool) -> anyhow::Result<v1::Status> {
+        let request = v1::ChangeGpuRequest { gpu: gpu.into(), drained };
+        self.call(async |daemon| daemon.change_gpu(request).await)
+    }
+
+    pub fn reload(&self) -> anyhow::Result<v1::ReloadResponse> {
+        self.call(async |daemon| daemon.reload(v1::ReloadRequest {}).await)
+    }
+
+    pub fn export(&self) -> anyhow::Result<String> {
+        Ok(self.call(async |daemon| daemon.export(v1::ExportRequest {}).await)?.json)
+    }
+
     fn call<T>(
         &self,
         request: impl AsyncFnOnce(&mut GpoolClient<Channel>) -> Result<Response<T>, Status>,
@@ -55,13 +82,15 @@ impl Client {
         let exchange = async {
             let endpoint = Endpoint::from_shared(format!("unix://{socket}"))?;
             let channel = endpoint.connect().await.map_err(|_| self.unreachable())?;
-            let answer = request(&mut GpoolClient::new(channel)).await;
+            let answer =
+                request(&mut GpoolClient::new(channel).max_decoding_message_size(LONGEST_ANSWER))
+                    .await;
             answer.map(Response::into_inner).map_err(|status| match status.code() {
-                Code::Unknown | Code::Unavailable | Code::Cancelled | Code::Internal => anyhow!(
-                    "gpoold at {socket} broke off ({}). See `journalctl -u gpoold`, and check \
-                     with `gpoolctl status` whether the request took effect",
-                    status.message()
-                ),
+                Code::Unknown | Code::Unavailable | Code::Cancelled | Code::Internal => anyhow!(Down {
+                    cause: format!("gpoold at {socket} broke off ({})", status.message()),
+                    remedy: "See `journalctl -u gpoold`, and check with `gpoolctl status` whether \
+                             the request took effect",
+                }),
                 Code::Unimplemented => anyhow!(
                     "gpoold at {socket} is older than this gpoolctl. Upgrade and restart it"
                 ),
@@ -70,7 +99,10 @@ impl Client {
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(async { tokio::time::timeout(PATIENCE, exchange).await }).map_err(|_| {
-            anyhow!("gpoold at {socket} did not answer within {PATIENCE:?}. Restart it with `systemctl restart gpoold`")
+            anyhow!(Down {
+                cause: format!("gpoold at {socket} did not answer within {PATIENCE:?}"),
+                remedy: "See `journalctl -u gpoold`, or restart it with `systemctl restart gpoold`",
+            })
         })?
     }
 
@@ -89,10 +121,11 @@ impl Client {
                  name another in GPOOL_SOCKET"
                 )
             }
-            _ => anyhow!(
-                "gpoold is not running: nothing listens at {socket}. Start it with `systemctl start \
-                 gpoold`, name its socket in GPOOL_SOCKET, or try gpool without it in `gpoolctl sandbox`"
-            ),
+            _ => anyhow!(Down {
+                cause: format!("gpoold is not running: nothing listens at {socket}"),
+                remedy: "Start it with `systemctl start gpoold`, name its socket in GPOOL_SOCKET, or \
+                         try gpool without it in `gpoolctl sandbox`",
+            }),
         }
     }
 }

@@ -15,7 +15,7 @@ use anyhow::bail;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::geteuid;
 
-const SHIM: &[u8] = include_bytes!(env!("SHIM"));
+pub const SHIM: &[u8] = include_bytes!(env!("SHIM"));
 const SIMULATED_CUDA: &[u8] = include_bytes!(env!("SIMULATED_CUDA"));
 const SIMULATED_NVML: &[u8] = include_bytes!(env!("SIMULATED_NVML"));
 const NULL_CUDA: &[u8] = include_bytes!(env!("NULL_CUDA"));

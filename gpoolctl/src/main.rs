@@ -2,11 +2,15 @@
 
 mod args;
 mod bench;
+mod checks;
 mod client;
 mod commands;
 mod embedded;
+mod installation;
+mod local;
 mod private_daemon;
 mod render;
+mod watched;
 
 use std::io;
 use std::process::ExitCode;
@@ -18,6 +22,7 @@ use crate::commands::Command;
 /// Runs CUDA jobs on shared GPUs, and shows and changes their shares.
 #[derive(Parser)]
 #[command(
+    name = "gpoolctl",
     version,
     after_help = "GPOOL_SOCKET names the daemon's socket, if it is not the usual one."
 )]

@@ -6,48 +6,35 @@
 
 #![forbid(unsafe_code)]
 
-mod config;
 mod engine;
+mod logging;
 mod nvml;
 mod process;
 mod registry;
 mod server;
+mod settings;
 mod store;
 mod users;
 
-use std::io::IsTerminal;
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::{Arc, mpsc};
 use std::thread;
 
 use anyhow::Context;
 use clap::Parser;
+use gpool_config::{Args, Config};
+use gpool_wire::notice::Notice;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use parking_lot::Mutex;
-use tracing_subscriber::EnvFilter;
+use tokio::sync::watch;
 
-use crate::config::Config;
 use crate::engine::Engine;
+use crate::logging::Log;
 use crate::nvml::Driver;
 use crate::registry::Registry;
 use crate::server::Socket;
+use crate::settings::Settings;
 use crate::store::Store;
-
-/// Shares this machine's GPUs among unmodified CUDA jobs.
-#[derive(Parser)]
-#[command(version)]
-struct Args {
-    /// The config file [default: /etc/gpool/gpoold.toml, if there is one]
-    #[arg(long, value_name = "FILE", env = "GPOOL_CONFIG")]
-    config: Option<PathBuf>,
-    /// Where to listen [default: /run/gpool/gpoold.sock]
-    #[arg(long, value_name = "PATH", env = gpool_wire::env::SOCKET)]
-    socket: Option<PathBuf>,
-    /// Where to keep jobs and shares [default: /var/lib/gpool]
-    #[arg(long, value_name = "DIR", env = "GPOOL_STATE_DIR")]
-    state_dir: Option<PathBuf>,
-}
 
 pub fn main() -> ExitCode {
     match run(Args::parse()) {
@@ -62,26 +49,36 @@ pub fn main() -> ExitCode {
 fn run(args: Args) -> anyhow::Result<()> {
     // These two come first, so that a start which fails on them leaves nothing behind.
     let config = Config::load(args.config.as_deref())?;
-    let driver = Driver::open()?;
-    start_logging(&config);
+    let driver = Driver::open();
+    if !args.wait_for_driver {
+        driver.require_gpus()?;
+    }
+    let first = driver.read();
+    first.gpus.iter().try_for_each(|gpu| registry::usable(&config, &gpu.card).map(drop))?;
+    let log = Log::start(config.log_level);
     allow_many_descriptors();
 
-    let socket = Socket::bind(args.socket.as_ref().unwrap_or(&config.socket))?;
+    let socket = Socket::open(args.socket.as_ref().unwrap_or(&config.socket))?;
     let store = Store::open(args.state_dir.as_ref().unwrap_or(&config.state_dir))?;
-    for card in driver.cards() {
-        tracing::info!(index = card.index, uuid = card.uuid, name = card.name, "found a GPU");
-    }
-
     let (hurry, hurried) = mpsc::sync_channel(1);
-    let engine = Engine::new(driver.cards().len(), hurry).context("cannot start scheduling")?;
-    let mut registry = Registry::new(config, driver.cards(), store, engine.clone())?;
-    registry.observe(driver.sample());
+    let engine = Engine::new(hurry).context("cannot start scheduling")?;
+    let settings = Settings { path: args.config, started_with: config.clone(), log };
+    let mut registry = Registry::new(config, store, engine.clone(), Notice::path(socket.path()));
+    registry.observe(first);
+    let (has_gpus, health) = watch::channel(registry.has_gpus());
     let registry = Arc::new(Mutex::new(registry));
 
     spawn("scheduler", move || engine.run())?;
     let observer = registry.clone();
-    spawn("nvml", move || driver.watch(&hurried, |samples| observer.lock().observe(samples)))?;
-    server::serve(socket, registry)
+    let observe = move |reading| {
+        let mut registry = observer.lock();
+        let orders = registry.observe(reading);
+        let now = registry.has_gpus();
+        has_gpus.send_if_modified(|was| std::mem::replace(was, now) != now);
+        orders
+    };
+    spawn("nvml", move || driver.watch(&hurried, observe))?;
+    server::serve(socket, registry, settings, health)
 }
 
 /// Starts a thread that the daemon cannot do without. If it ends, so does the daemon: jobs then run
@@ -94,17 +91,6 @@ fn spawn(name: &'static str, work: impl FnOnce() + Send + 'static) -> anyhow::Re
     };
     thread::Builder::new().name(name.into()).spawn(watched).context("cannot start a thread")?;
     Ok(())
-}
-
-fn start_logging(config: &Config) {
-    let filter = EnvFilter::try_from_env("GPOOL_LOG")
-        .unwrap_or_else(|_| EnvFilter::new(format!("error,gpoold={}", config.log_level)));
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_target(false)
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .init();
 }
 
 /// Each process and each job costs a descriptor for each GPU, and the usual soft limit is 1024.

@@ -1,6 +1,9 @@
 //! What the kernel says about processes.
 
+use std::io;
+
 use procfs::process::{self, LimitValue, Stat};
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal};
 
 /// A process, told apart from any later one with the same pid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,12 +33,14 @@ impl Process {
     /// This process, its parent, and so on up.
     pub fn lineage(self) -> impl Iterator<Item = Self> {
         const DEEPEST: usize = 1024;
-        let parent = |child: &Self| {
-            let parent = Self::find(stat(child.pid)?.ppid as u32)?;
+        let parent = |(child, ppid): &(Self, i32)| {
+            let stat = stat(*ppid as u32).filter(is_running)?;
+            let parent = Self { pid: *ppid as u32, started: stat.starttime };
             // A parent that is younger than its child has a reused pid.
-            (parent.started <= child.started).then_some(parent)
+            (parent.started <= child.started).then_some((parent, stat.ppid))
         };
-        std::iter::successors(Some(self), parent).take(DEEPEST)
+        let first = (self, stat(self.pid).map_or(0, |stat| stat.ppid));
+        std::iter::successors(Some(first), parent).map(|(process, _)| process).take(DEEPEST)
     }
 
     /// The mark that `gpoolctl run` gave it or an ancestor: its soft limit on file locks.
@@ -46,8 +51,21 @@ impl Process {
         }
     }
 
+    /// Signals this process, and no later one with its pid.
+    pub fn signal(self, signal: Signal) -> io::Result<()> {
+        let pid = Pid::from_raw(self.pid as i32).ok_or(io::ErrorKind::NotFound)?;
+        // Before Linux 5.3 there is no pidfd, and the pid could be reused in the instant after the check.
+        let handle = pidfd_open(pid, PidfdFlags::empty());
+        match handle {
+            _ if !self.is_alive() => Ok(()),
+            Ok(handle) => Ok(pidfd_send_signal(handle, signal)?),
+            Err(_) => Ok(kill_process(pid, signal)?),
+        }
+    }
+
+    /// The user who started it. The owner of its folder in `/proc` can be root instead.
     pub fn uid(self) -> Option<u32> {
-        entry(self.pid)?.uid().ok()
+        Some(entry(self.pid)?.status().ok()?.ruid)
     }
 
     pub fn name(self) -> Option<String> {

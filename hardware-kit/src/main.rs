@@ -6,6 +6,7 @@
 mod driver;
 mod frameworks;
 mod kit;
+mod service;
 mod sharing;
 
 use std::env;
@@ -56,6 +57,8 @@ fn report() -> anyhow::Result<bool> {
     }
 
     println!("\nWhat only a GPU can settle");
+    kit.check("freed memory shows nothing to the next job", || service::residue(&kit));
+    kit.check("the daemon lets go of a drained GPU", || service::drain(&kit));
     for library in ["libcudart.so.12", "libcudart.so.13"] {
         kit.check(&format!("{library} accepts the driver through the shim"), || {
             driver::runtime(&kit, library)

@@ -7,6 +7,7 @@ pub type Status = c_int;
 
 pub const SUCCESS: Status = 0;
 pub const OUT_OF_MEMORY: Status = 2;
+pub const DEVICE_UNAVAILABLE: Status = 46;
 pub const NOT_FOUND: Status = 500;
 pub const NOT_READY: Status = 600;
 pub const NVML_FUNCTION_NOT_FOUND: Status = 13;

@@ -5,7 +5,9 @@ use std::ffi::c_uint;
 
 use rustc_hash::FxHashMap;
 
-use crate::abi::{Context, Device, GreenContext, OUT_OF_MEMORY, Ptr, SUCCESS, Status};
+use crate::abi::{
+    Context, DEVICE_UNAVAILABLE, Device, GreenContext, OUT_OF_MEMORY, Ptr, SUCCESS, Status,
+};
 use crate::interpose::Call;
 use crate::memory::plain;
 use crate::process::{self, Process};
@@ -33,6 +35,9 @@ pub fn retain(call: &Call<'_>, out: Ptr<Context>, device: Device) -> Status {
 pub fn create(call: &Call<'_>, out: Ptr<Context>, device: Device) -> Status {
     let process = process::get();
     let Some(gpu) = process.join(device) else { return call.run() };
+    if gpu.is_denied() {
+        return DEVICE_UNAVAILABLE;
+    }
     let Some(mut reservation) = gpu.reserve_context() else { return OUT_OF_MEMORY };
     let status = call.run();
     if let Some(context) = (status == SUCCESS).then(|| out.get()).flatten() {

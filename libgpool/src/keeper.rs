@@ -12,6 +12,7 @@ use gpool_wire::sys::{self, MICROSECOND, MILLISECOND, Nanos};
 
 use crate::memory::pools;
 use crate::process::Process;
+use crate::session::Waiter;
 use crate::{driver, lock};
 
 /// How often it checks on the daemon and on the memory pools.
@@ -75,7 +76,7 @@ impl Keeper {
         loop {
             let chores = sys::now() >= chores_at;
             if chores {
-                process.gpus().for_each(|gpu| gpu.rejoin());
+                process.gpus().for_each(|gpu| gpu.rejoin(Waiter::Keeper));
                 chores_at = sys::now() + CHORES;
             }
             // From here on, whoever needs an earlier look lowers this.

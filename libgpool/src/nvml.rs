@@ -1,6 +1,6 @@
 //! NVML as a job with a memory limit sees it: a card of that size, with the job's own processes on it.
 
-use std::ffi::{CStr, c_uint};
+use std::ffi::{CStr, c_char, c_uint};
 
 use crate::abi::{NvmlDevice, NvmlMemory, NvmlMemoryV2, Ptr, SUCCESS, Status};
 use crate::driver;
@@ -45,8 +45,23 @@ pub fn processes<T: Copy>(
 
 fn slice(status: Status, device: NvmlDevice) -> Option<Slice> {
     let mut uuid = [0; 96];
-    if status != SUCCESS || driver::nvmlDeviceGetUUID(device, &mut uuid, 96) != SUCCESS {
+    if status != SUCCESS
+        || is_daemon()
+        || driver::nvmlDeviceGetUUID(device, &mut uuid, 96) != SUCCESS
+    {
         return None;
     }
-    session::slice(CStr::from_bytes_until_nul(&uuid).ok()?.to_str().ok()?)
+    session::slice(CStr::from_bytes_until_nul(&uuid).ok()?.to_str().ok()?, false)
+}
+
+/// In node-wide mode the daemon has the shim too. It must see the whole card, and not ask itself.
+fn is_daemon() -> bool {
+    unsafe extern "C" {
+        static program_invocation_short_name: *const c_char;
+    }
+    // SAFETY: glibc sets it before any library runs, to a C string that lasts as long as the process.
+    unsafe {
+        let name = program_invocation_short_name;
+        !name.is_null() && CStr::from_ptr(name) == c"gpoold"
+    }
 }

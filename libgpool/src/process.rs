@@ -110,7 +110,7 @@ impl Process {
             let (cell, uuid) =
                 (self.gpus.get(usize::try_from(device).ok()?)?, driver::uuid(device)?);
             let gpu = cell.get_or_init(|| {
-                let session = Session::open(uuid);
+                let session = Session::open(uuid, self.gpus().any(|gpu| gpu.session.has_leave()));
                 Box::new(Gpu {
                     device,
                     session,

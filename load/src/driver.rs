@@ -48,6 +48,9 @@ driver! {
     cuModuleLoadData(&mut Handle, *const c_char);
     cuModuleGetFunction(&mut Handle, Handle, *const c_char);
     cuMemAlloc_v2(&mut u64, usize);
+    cuMemFree_v2(u64);
+    cuMemsetD32_v2(u64, c_uint, usize);
+    cuMemcpyDtoH_v2(*mut u32, u64, usize);
     cuMemGetInfo_v2(&mut usize, &mut usize);
     cuStreamCreate(&mut Handle, c_uint);
     cuStreamBeginCapture_v2(Handle, c_uint);

@@ -63,6 +63,23 @@ impl Burner {
         call!(driver.cuMemAlloc_v2(&mut 0, bytes as usize))
     }
 
+    /// Allocates memory, fills it with `word` if asked to, counts that word in it, and frees it.
+    pub fn count_in_new_memory(&self, mebibytes: u64, word: u32, fill: bool) -> Result<u64, Error> {
+        const PIECE: usize = 1 << 20;
+        let (driver, mut start, mut piece) = (&self.driver, 0, vec![0; PIECE / 4]);
+        let bytes = mebibytes as usize * PIECE;
+        call!(driver.cuMemAlloc_v2(&mut start, bytes))?;
+        let mut count = 0;
+        for from in (start..start + bytes as u64).step_by(PIECE) {
+            if fill {
+                call!(driver.cuMemsetD32_v2(from, word, PIECE / 4))?;
+            }
+            call!(driver.cuMemcpyDtoH_v2(piece.as_mut_ptr(), from, PIECE))?;
+            count += piece.iter().filter(|found| **found == word).count() as u64;
+        }
+        call!(driver.cuMemFree_v2(start)).map(|()| count)
+    }
+
     /// The free and the total memory, as CUDA reports them.
     pub fn memory(&self) -> Result<(u64, u64), Error> {
         let (driver, mut free, mut total) = (&self.driver, 0, 0);

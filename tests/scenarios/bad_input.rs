@@ -43,6 +43,9 @@ fn bad_commands() {
         ("set-memory train 12", 2, ["needs a unit", "12G"]),
         ("set-memory train 1M", 1, ["1 MiB is too small", "Ask for more"]),
         ("set-memory train 1T", 1, ["less than 1 TiB", "Ask for less"]),
+        ("drain 3", 1, ["no GPU \"3\"", "Choose from 0"]),
+        ("config check absent.toml", 1, ["absent.toml", "Check the path"]),
+        ("selftest", 1, ["free of jobs", "--gpu"]),
         ("run --share 80% -- touch ran", 1, ["70% of its time unreserved", "Ask for less"]),
         ("run --memory 15G -- touch ran", 1, ["less than 15 GiB", "Ask for less"]),
         ("run --gpu 3 -- touch ran", 1, ["no GPU \"3\"", "Choose from 0"]),
@@ -61,9 +64,7 @@ fn bad_commands() {
 fn no_daemon() {
     let mut node = Node::new();
     node.kill_daemon();
-    for line in
-        ["gpoolctl status", "gpoolctl run -- echo ran", "GPOOL_SOCKET=nowhere gpoolctl pause a"]
-    {
+    for line in ["gpoolctl status", "gpoolctl drain 0", "GPOOL_SOCKET=nowhere gpoolctl pause a"] {
         assert_refused(&node.run(line), 1, ["gpoold is not running", "systemctl start gpoold"]);
     }
 }
@@ -77,6 +78,7 @@ fn bad_daemon_settings() {
     for (line, message) in [
         (format!("{gpoold} --config typo.toml"), typo),
         ("gpoolctl sandbox --config typo.toml -- echo ran".into(), typo),
+        ("gpoolctl config check typo.toml".into(), typo),
         (format!("{gpoold} --config absent.toml"), ["absent.toml", "Check the path"]),
         ("gpoold --socket file --state-dir new/state".into(), ["other than a socket", "--socket"]),
         (format!("gpoold --socket new/{}", "x".repeat(200)), ["cannot listen", "shorter path"]),

@@ -1,11 +1,11 @@
 //! What happens when the daemon or a job dies or hangs.
 
 use std::io::{Read, Write};
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
 
 use nix::sys::signal::Signal;
 
-use crate::harness::{GIB, Node, eventually};
+use crate::harness::{GIB, Node, eventually, tools};
 use crate::memory::{OK, REFUSED};
 
 #[test]
@@ -112,4 +112,97 @@ fn a_client_that_talks_nonsense_costs_only_itself() {
     connect(b"gpool\0\x02\0\x08\x63").read_to_end(&mut refusal).unwrap();
     assert!(String::from_utf8_lossy(&refusal).contains("this shim speaks version 99"));
     node.run("gpoolctl run -- gpoolctl burn --for 10ms").quiet();
+}
+
+#[test]
+fn a_job_that_starts_while_the_daemon_is_down_runs_and_gets_its_terms_later() {
+    let mut node = Node::new();
+    node.kill_daemon();
+    let mut job = node.allocator("--name a --share 30% --cap 40% --memory 2G");
+    let said = job.stderr();
+    assert!(said.lines().count() == 1 && said.contains("gpoold is not running"), "{said}");
+    assert_eq!(job.ask("allocate 2048"), REFUSED);
+    node.run("gpoolctl run --name 'a b' -- true").refused("cannot be a job's name");
+    node.run("gpoolctl run --gpu 3 -- true").refused("no GPU \"3\"");
+
+    node.start_daemon();
+    let a = eventually(|| node.job("a"), |a| a["pids"][0] == job.pid());
+    assert_eq!((&a["share"], &a["cap"]), (&0.3.into(), &0.4.into()));
+    assert_eq!(
+        (&a["memory_limit_bytes"], &a["memory_reserved"]),
+        (&(2 * GIB).into(), &true.into())
+    );
+}
+
+#[test]
+fn a_site_can_have_new_jobs_fail_while_the_daemon_is_down() {
+    let mut node = Node::new();
+    node.configure("when_down = 'fail'");
+    let (shim, mut running) = (node.shim(), node.allocator(""));
+    node.kill_daemon();
+
+    let by_run = node.run("gpoolctl run -- echo ran");
+    assert_eq!((&*by_run.stdout, by_run.stderr.lines().count()), ("", 1));
+    by_run.refused("lets no job start");
+    let bare = node.run(&format!("LD_PRELOAD={shim} gpoolctl burn --for 0s"));
+    assert_eq!(bare.stderr.matches("gpool: ").count(), 1, "{bare:?}");
+    bare.refused("CUDA_ERROR_DEVICE_UNAVAILABLE");
+    assert_eq!(running.ask("spawn"), OK);
+}
+
+#[test]
+fn a_damaged_store_is_set_aside_and_jobs_come_back_on_their_first_terms() {
+    let mut node = Node::alone();
+    let mut a = node.burn("--name a --share 30% --memory 2G", "");
+    let b = node.burn("--name b --share 70%", "");
+    node.kill_daemon();
+    node.run("echo garbage >state/store/db").quiet();
+    node.start_daemon();
+
+    node.expect_split(&[(&a, 30.0), (&b, 70.0)], 2.0);
+    assert_eq!(node.job("a")["memory_limit_bytes"], 2 * GIB);
+    assert!(node.run("gpoolctl status").quiet().contains("Warning: the store was damaged"));
+    assert_eq!(node.run("cat state/store.damaged-*/db").quiet(), "garbage\n");
+    a.assert_untroubled();
+}
+
+#[test]
+fn a_client_that_rings_without_end_or_scribbles_on_its_page_costs_only_itself() {
+    let node = Node::alone();
+    tools::compile(&node.folder(), "nuisance.c", "nuisance", "");
+    let uuid = node.gpu.record().gpus[0].uuid.clone();
+    let nuisance = |terms, how| {
+        let it = node
+            .start(&format!("exec gpoolctl run {terms} -- ./nuisance $GPOOL_SOCKET {how} {uuid}"));
+        it.expect_output("ready");
+        it
+    };
+    let (a, b) = (node.burn("--share 15% --memory 1G", ""), node.burn("--share 35%", ""));
+    nuisance("", "ring").expect_output("cut off");
+    let _scribblers =
+        ["--share 40% --priority interactive", "--memory 1G"].map(|it| nuisance(it, "scribble"));
+
+    node.expect_split(&[(&a, 30.0), (&b, 70.0)], 2.0);
+    assert_eq!(node.allocator("").ask("allocate 12000"), OK);
+    node.run("gpoolctl run --memory 12G -- true").quiet();
+}
+
+/// systemd holds the socket like this while the daemon cannot start.
+#[test]
+fn a_socket_that_nobody_answers_does_not_stall_every_allocation() {
+    let mut node = Node::new();
+    let mut job = node.allocator("--name a --memory 2G");
+    node.kill_daemon();
+    std::fs::remove_file(node.folder().join("gpoold.sock")).unwrap();
+    let silent = UnixListener::bind(node.folder().join("gpoold.sock")).unwrap();
+    // The shim's own thread has given up once, and is waiting again.
+    let [_first, waiting] = [(); 2].map(|()| silent.accept().unwrap().0);
+    assert_eq!([job.ask("allocate 1000"), job.ask("allocate 1000")], [OK, REFUSED]);
+    waiting.set_nonblocking(true).unwrap();
+    let still_waiting = (&waiting).read_to_end(&mut Vec::new()).is_err();
+    assert!(still_waiting, "the allocations waited for it");
+
+    drop((silent, waiting));
+    node.start_daemon();
+    eventually(|| node.job("a"), |a| a["pids"][0] == job.pid());
 }

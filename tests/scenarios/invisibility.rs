@@ -57,10 +57,12 @@ fn the_shim_exports_only_its_hooks_and_imports_nothing_private() {
     let list = include_str!("../../libgpool/src/hooks.rs");
     let words = list.lines().filter(|line| !line.contains("//")).flat_map(str::split_whitespace);
     let hooks = words.filter(|word| word.starts_with("cu") || word.starts_with("nvmlDevice"));
-    let allowed = hooks.chain(["dlsym"]).map(String::from).collect();
+    let allowed =
+        hooks.chain(["dlsym", "gpool_shim", "__asan_default_options"]).map(String::from).collect();
     assert_eq!(tools::symbols(shim.as_ref(), "--defined-only"), allowed);
 
     let imports = tools::symbols(shim.as_ref(), "--undefined-only");
     let imports = |part| imports.iter().any(|name| name.contains(part));
     assert!(imports("pthread_create") && !imports("PRIVATE") && !imports("sigaction"));
+    assert!(!imports("_Unwind"), "it would load libgcc_s ahead of a program's own");
 }

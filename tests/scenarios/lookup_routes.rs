@@ -72,3 +72,14 @@ fn another_interposer_works_on_either_side_of_the_shim() {
         }
     }
 }
+
+#[test]
+fn a_second_copy_of_the_shim_charges_nothing_again() {
+    let node = Node::alone();
+    node.run(&format!("cp {} twin.so", node.shim())).quiet();
+    let twins = "sh -c 'LD_PRELOAD=$LD_PRELOAD:./twin.so exec gpoolctl burn'";
+    let job = node.busy(&format!("exec gpoolctl run --name a --share 30% -- {twins}"));
+    let neighbour = node.burn("--share 70%", "");
+    node.expect_split(&[(&job, 30.0), (&neighbour, 70.0)], 2.0);
+    assert_eq!(node.job("a")["pids"], serde_json::json!([job.pid()]));
+}

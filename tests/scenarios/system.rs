@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::harness::tools::fetched;
 use crate::harness::{Finished, Node, tools};
 
 const DRIVERS: [&str; 3] = [
@@ -12,12 +13,6 @@ const DRIVERS: [&str; 3] = [
     "driver-575/cuda-compat/libcuda.so.1",
     "driver-595/cuda-compat/libcuda.so.1",
 ];
-
-/// A file that `tests/system/fetch` has fetched.
-fn fetched(path: &str) -> PathBuf {
-    let cache = std::env::var_os("GPOOL_TEST_CACHE").unwrap_or("target/test-tools".into());
-    tools::workspace().join(cache).join("system").join(path)
-}
 
 fn kit(file: &str) -> PathBuf {
     tools::workspace().join("dist/hardware-kit").join(file)

@@ -9,7 +9,7 @@ use crate::args::{self, Format};
 use crate::bench::report::Report;
 use crate::bench::{Bench, Part, Peer};
 use crate::private_daemon::Home;
-use crate::render;
+use crate::{local, render};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -48,6 +48,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let simulated = args.simulated || env::var_os(simgpu::NODE_ENV).is_some();
     let real = if simulated { None } else { super::visible_gpus::ask().ok() };
     let real = real.map(|mut uuids| uuids.swap_remove(0));
+    real.as_deref().map(local::check_may_lend).transpose()?;
     let processor = CpuInfo::current().ok().and_then(|info| info.model_name(0).map(String::from));
     let mut report = Report {
         gpu: real.as_ref().map_or(Ok(simgpu::GPU_NAME.into()), |uuid| home.gpu_name(uuid))?,

@@ -1,25 +1,19 @@
 //! The demo runs the commands that it shows. Its figures are the kernels that each job saw finish, so
 //! they owe nothing to gpool's own measurements, and mean the same on a real GPU.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::env;
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitCode, Output, Stdio};
-use std::sync::mpsc::{self, Receiver};
-use std::time::Duration;
-use std::{env, thread};
+use std::process::{Command, ExitCode, Output};
 
 use anyhow::{Context, ensure};
 use gpool_api::quantity::Percent;
-use gpool_load::Progress;
 use serde::Serialize;
 
 use crate::args::Format;
-use crate::private_daemon::{Dependant, Home};
-use crate::render;
-
-/// How long a change is given to take effect, and how long it is then measured for.
-const SETTLE: Duration = Duration::from_millis(600);
-const MEASURE: Duration = Duration::from_millis(2400);
+use crate::private_daemon::Home;
+use crate::watched::{self, Job};
+use crate::{local, render};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,6 +46,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             return Err(again.args(args.format.json.then_some("--json")).exec().into());
         }
     };
+    local::check_may_lend(&uuid)?;
     let home = Home::new(None)?;
     home.remove_if_interrupted()?;
     let gpu = home.room()?.gpu_name(&uuid)?;
@@ -73,11 +68,6 @@ struct Demo<'a> {
     uuid: String,
     quiet: bool,
     report: Report,
-}
-
-struct Job {
-    _process: Dependant,
-    progress: Receiver<Progress>,
 }
 
 impl Demo<'_> {
@@ -116,17 +106,7 @@ impl Demo<'_> {
     }
 
     fn command(&self, line: &str) -> io::Result<Command> {
-        let own = env::current_exe()?;
-        let mut command = Command::new(&own);
-        command.args(
-            line.split(' ')
-                .map(|word| if word == "gpoolctl" { own.as_os_str() } else { word.as_ref() }),
-        );
-        command
-            .envs(self.home.environment())
-            .env("CUDA_VISIBLE_DEVICES", &self.uuid)
-            .stdin(Stdio::null());
-        Ok(command)
+        watched::gpoolctl(line, &self.uuid, &self.home.socket())
     }
 
     fn output(&self, line: &str) -> anyhow::Result<Output> {
@@ -148,20 +128,8 @@ impl Demo<'_> {
         if shown {
             self.say(&format!("  $ gpoolctl {line} &"))?;
         }
-        let mut process =
-            Dependant::spawn(self.command(line)?.arg("--progress").stdout(Stdio::piped()))?;
-        let lines =
-            BufReader::new(process.0.stdout.take().context("the job has no output")?).lines();
-        let (sender, progress) = mpsc::channel();
-        thread::spawn(move || {
-            let read = |line: io::Result<String>| line.ok()?.parse().ok();
-            lines.map_while(read).try_for_each(|report| sender.send(report))
-        });
-        progress
-            .recv_timeout(Duration::from_secs(60))
-            .ok()
-            .with_context(|| format!("`gpoolctl {line}` did not start"))?;
-        Ok(Job { _process: process, progress })
+        Job::start(&mut self.command(line)?)
+            .with_context(|| format!("`gpoolctl {line}` did not start"))
     }
 
     fn measure(
@@ -170,18 +138,8 @@ impl Demo<'_> {
         small: &Job,
         large: Option<&Job>,
     ) -> anyhow::Result<()> {
-        thread::sleep(SETTLE);
-        let from = gpool_wire::sys::now();
-        thread::sleep(MEASURE);
-        let part = |job: &Job| {
-            let reports: Vec<_> =
-                job.progress.try_iter().filter(|report| report.at >= from).collect();
-            let [first, .., last] = reports[..] else {
-                anyhow::bail!("a job has stopped making progress")
-            };
-            Ok((last.done - first.done) as f64 / (last.at - first.at) as f64)
-        };
-        let (small, large) = (part(small)?, large.map(part).transpose()?);
+        let from = watched::pass_a_window();
+        let (small, large) = (small.part(from)?, large.map(|job| job.part(from)).transpose()?);
         let rest = large.map_or(String::new(), |large| {
             format!(", large {}, together {}", Percent(large), Percent(small + large))
         });

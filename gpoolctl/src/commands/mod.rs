@@ -1,16 +1,25 @@
 mod bench;
 mod burn;
+mod config;
 mod demo;
+mod doctor;
+mod drain;
+mod export;
+mod install;
+mod node_wide;
 mod pause;
 mod record;
+mod residue;
 mod resume;
 mod run;
 mod sandbox;
+mod selftest;
 mod set_cap;
 mod set_memory;
 mod set_priority;
 mod set_share;
 mod status;
+mod uninstall;
 mod visible_gpus;
 
 use std::ffi::OsStr;
@@ -41,6 +50,25 @@ pub enum Command {
     Pause(pause::Args),
     /// Release a paused job's launches
     Resume(resume::Args),
+    /// Close a GPU to new jobs, and let go of it for maintenance once it is empty
+    Drain(drain::Args),
+    /// Reopen a GPU, and clear its fault
+    Undrain(drain::Args),
+    /// Check the installation, and say how to fix what is wrong
+    Doctor(doctor::Args),
+    /// Prove on a GPU that shares and limits hold, and that memory does not leak between jobs
+    Selftest(selftest::Args),
+    /// Check the daemon's config file, or put it into effect
+    #[command(subcommand)]
+    Config(config::Args),
+    /// Manage every CUDA process on this machine, with no need for `gpoolctl run`
+    NodeWide(node_wide::Args),
+    /// Print the daemon's store as JSON
+    Export(export::Args),
+    /// Install this gpoolctl and its gpoold under /usr/local, and start the service
+    Install(install::Args),
+    /// Undo `install`. The config and the store stay
+    Uninstall,
     /// Watch two jobs share a GPU: a real one if there is one, or else a simulated one
     Demo(demo::Args),
     /// Measure the split and the throughput, beside the driver alone and other tools
@@ -54,6 +82,9 @@ pub enum Command {
     /// List the UUIDs of the GPUs that CUDA shows a process
     #[command(hide = true)]
     VisibleGpus,
+    /// Count a word in newly allocated device memory
+    #[command(hide = true)]
+    Residue(residue::Args),
 }
 
 impl Command {
@@ -62,6 +93,16 @@ impl Command {
             Self::Run(args) => return run::run(args),
             Self::Sandbox(args) => return sandbox::run(args),
             Self::Demo(args) => return demo::run(args),
+            Self::Doctor(args) => return doctor::run(args),
+            Self::Selftest(args) => return selftest::run(args),
+            Self::Drain(args) => drain::run(args, true),
+            Self::Undrain(args) => drain::run(args, false),
+            Self::Config(args) => config::run(args),
+            Self::NodeWide(args) => node_wide::run(args),
+            Self::Export(args) => export::run(args),
+            Self::Install(args) => install::run(args),
+            Self::Uninstall => uninstall::run(),
+            Self::Residue(args) => residue::run(args),
             Self::Status(args) => status::run(args),
             Self::SetShare(args) => set_share::run(args),
             Self::SetCap(args) => set_cap::run(args),
@@ -81,8 +122,12 @@ impl Command {
 /// Makes a change, and prints what came of it.
 fn change(job: &str, change: Change, format: Format) -> anyhow::Result<()> {
     let response = Client::from_env().change_job(job, change.clone())?;
-    response.warnings.iter().for_each(|warning| eprintln!("gpoolctl: warning: {warning}"));
+    warn(&response.warnings);
     format.print(&response, |response| render::change(job, change, &response.gpus))
+}
+
+fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|it| eprintln!("gpoolctl: warning: {}", render::printable(it)));
 }
 
 /// Says that a command could not be started, and gives the status that a shell would.

@@ -59,6 +59,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     command.args(&args.command[1..]).envs(environment);
     // These name the machine's own GPUs.
     command.env_remove("CUDA_VISIBLE_DEVICES").env_remove(gpool_wire::env::MEMORY_LIMITS);
+    command.env_remove(gpool_wire::env::REQUEST);
     // SAFETY: between fork and exec it makes one system call, and allocates nothing.
     unsafe { command.pre_exec(move || Ok(unblocked.thread_set_mask()?)) };
 

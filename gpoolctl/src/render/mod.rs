@@ -2,6 +2,7 @@
 
 pub mod bench;
 mod change;
+mod gpu;
 mod status;
 
 use std::ops::Range;
@@ -9,6 +10,7 @@ use std::ops::Range;
 use comfy_table::{CellAlignment, Table, presets};
 
 pub use self::change::change;
+pub use self::gpu::closure;
 pub use self::status::status;
 
 /// What measured figures were measured on.
@@ -41,8 +43,8 @@ pub fn table<const N: usize>(
 }
 
 /// Text with nothing in it that a terminal would act on.
-fn printable(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() })
-        .collect()
+pub fn printable(text: &str) -> String {
+    let acts =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().map(|c| if acts(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }

@@ -3,13 +3,15 @@ use gpool_api::quantity::Percent;
 use gpool_api::v1;
 use gpool_wire::size::Bytes;
 
-use super::{printable, table};
+use super::{closure, printable, table};
 
 const UNKNOWN: &str = "?";
+const OBSERVING: &str = "gpoold is only observing: no share, cap, pause or limit is enforced.";
 
 pub fn status(status: &v1::Status) -> String {
     let warnings = status.warnings.iter().map(|warning| format!("Warning: {}", printable(warning)));
-    status.gpus.iter().map(gpu).chain(warnings).collect::<Vec<_>>().join("\n\n")
+    let mode = (status.mode == "observe").then(|| OBSERVING.to_owned());
+    status.gpus.iter().map(gpu).chain(mode).chain(warnings).collect::<Vec<_>>().join("\n\n")
 }
 
 fn gpu(gpu: &v1::Gpu) -> String {
@@ -32,7 +34,12 @@ fn gpu(gpu: &v1::Gpu) -> String {
             rows,
         ),
     };
-    body.lines().fold(text, |text, line| text + "\n  " + line)
+    let findings = gpu.jobs.iter().flat_map(|job| {
+        job.would_limit.iter().map(|finding| printable(&format!("{} {finding}", job.id)))
+    });
+    let body = body.lines().filter(|_| !gpu.released).map(String::from);
+    let lines = closure(gpu).into_iter().chain(body).chain(findings);
+    lines.fold(text, |text, line| text + "\n  " + &line)
 }
 
 fn job(job: &v1::Job) -> [String; 9] {
@@ -71,7 +78,11 @@ fn state(job: &v1::Job) -> String {
 fn unmanaged(process: &v1::Unmanaged) -> [String; 9] {
     let (name, memory) = (format!("pid {}", process.pid), size(process.memory_used_bytes));
     let user = process.user.as_deref().unwrap_or(UNKNOWN);
-    [&name, user, "-", "-", UNKNOWN, UNKNOWN, &memory, "-", "unmanaged"].map(String::from)
+    let state = match &*process.state {
+        "reported" | "" => "unmanaged".into(),
+        state => format!("unmanaged, {state}"),
+    };
+    [&name, user, "-", "-", UNKNOWN, UNKNOWN, &memory, "-", &state].map(String::from)
 }
 
 fn size(bytes: Option<u64>) -> String {
@@ -109,7 +120,7 @@ mod tests {
             memory_total_bytes: 16 << 30,
             memory_reserved_bytes: 1 << 30,
             jobs: vec![running, held],
-            unmanaged: vec![v1::Unmanaged { pid: 7, user: None, memory_used_bytes: None }],
+            unmanaged: vec![v1::Unmanaged { pid: 7, ..Default::default() }],
             ..Default::default()
         };
         let expected = r"GPU 0: Card, ? of 16 GiB in use, 1 GiB reserved
@@ -120,7 +131,11 @@ mod tests {
 
 Warning: full";
         assert_eq!(
-            status(&v1::Status { gpus: vec![gpu], warnings: vec!["full".into()] }),
+            status(&v1::Status {
+                gpus: vec![gpu],
+                warnings: vec!["full".into()],
+                ..Default::default()
+            }),
             expected
         );
     }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::os::unix::net::UnixStream;
 
-use gpool_scheduler::{ClientId, JobId, Scheduler, Stall, Usage};
+use gpool_scheduler::{ClientId, Grant, JobId, Scheduler, Stall, Terms, Usage};
 use gpool_wire::page::UNBOUNDED;
-use gpool_wire::sys::{self, Nanos};
+use gpool_wire::sys::{self, MILLISECOND, Nanos, SECOND};
 
+use super::Link;
 use super::seat::{Seat, SeatTerms};
 use crate::nvml::Sample;
 
@@ -19,7 +19,15 @@ pub struct Plan {
     pub memory: u64,
     /// What to count for a context until it has been measured.
     pub context: u64,
+    /// The card's size. A job that claims to hold more has a page that cannot be believed.
+    pub card_memory: u64,
+    /// Whether to measure only, and hold nobody back.
+    pub observing: bool,
 }
+
+/// Every job's grant while the daemon only observes.
+const FREE: Grant =
+    Grant { token: UNBOUNDED, window: 10 * SECOND, batch: MILLISECOND / 2, attentive: false };
 
 /// What a job is doing on one GPU.
 #[derive(Clone, Debug, Default)]
@@ -27,6 +35,10 @@ pub struct SeatView {
     pub pids: Vec<u32>,
     pub usage: Option<Usage>,
     pub memory: u64,
+    /// The part of `memory` that is kept from the others.
+    pub claim: u64,
+    /// The most that it has been seen to hold.
+    pub peak_memory: u64,
 }
 
 #[derive(Default)]
@@ -49,8 +61,16 @@ impl Gpu {
             self.scheduler.handle_job_end(*ended);
             self.seats.remove(ended);
         }
-        for (job, terms) in &plan.seats {
-            self.scheduler.handle_terms(now, *job, terms.time);
+        let is_new = |(job, terms): &(&JobId, &SeatTerms)| {
+            self.plan.seats.get(job) != Some(terms) || plan.observing != self.plan.observing
+        };
+        for (job, terms) in plan.seats.iter().filter(is_new) {
+            let unheld = Terms { cap: None, paused: false, ..terms.time };
+            self.scheduler.handle_terms(
+                now,
+                *job,
+                if plan.observing { unheld } else { terms.time },
+            );
         }
         self.plan = plan;
         // At once, so that a limit holds from the moment that its change is acknowledged.
@@ -63,22 +83,21 @@ impl Gpu {
         self.seats.contains_key(&job)
     }
 
-    pub fn attach(
-        &mut self,
-        job: JobId,
-        name: &str,
-        pid: u32,
-        socket: UnixStream,
-    ) -> io::Result<usize> {
+    pub fn attach(&mut self, job: JobId, name: &str, pid: u32, link: Link) -> io::Result<usize> {
         let seat = match self.seats.remove(&job) {
             Some(seat) => seat,
-            None => Seat::new()?,
+            None => {
+                let seat = Seat::new()?;
+                seat.grant(if self.plan.observing { FREE } else { Grant::default() }, sys::now());
+                seat
+            }
         };
         self.seats.insert(job, seat);
-        // The page must be fit to use before the process sees it.
-        self.poll();
-        self.publish(|_| Stall::None);
-        self.seats.get_mut(&job).expect("just inserted").attach(name, pid, socket)
+        // The page must be fit to use before the process sees it. Its token can follow in a moment.
+        self.publish_memory();
+        self.due_at = Some(0);
+        let seat = self.seats.get_mut(&job).expect("just inserted");
+        seat.attach(name, pid, link)
     }
 
     /// Answers a connection that has something to read. Says whether it is still open.
@@ -111,7 +130,7 @@ impl Gpu {
         let now = sys::now();
         for (job, seat) in &self.seats {
             if let Some(grant) = self.scheduler.grant(*job, stall(*job)) {
-                seat.grant(grant, now);
+                seat.grant(if self.plan.observing { FREE } else { grant }, now);
             }
         }
         self.publish_memory();
@@ -121,11 +140,13 @@ impl Gpu {
         // A job states what it is about to allocate before it asks, so the holdings that are read
         // after the questions take account of every allocation that has been asked about.
         let questions: Vec<u32> = self.seats.values().map(Seat::question).collect();
+        // Reading the holdings is the dear part. An observer does it to see their peaks.
+        let any_reserved = self.plan.seats.values().any(|terms| terms.reservation() > 0);
         let claims: BTreeMap<JobId, u64> = (self.plan.seats.iter())
-            .map(|(job, terms)| (*job, self.held(*job).max(terms.reservation())))
+            .filter(|_| any_reserved || self.plan.observing)
+            .map(|(job, terms)| (*job, self.claim(*job).max(terms.reservation())))
             .collect();
         let claimed: u64 = claims.values().sum();
-        let any_reserved = self.plan.seats.values().any(|terms| terms.reservation() > 0);
 
         for ((job, seat), question) in self.seats.iter().zip(questions) {
             let terms = &self.plan.seats[job];
@@ -134,28 +155,49 @@ impl Gpu {
                 true => self.plan.memory.saturating_sub(claimed - claims[job]),
                 false => UNBOUNDED,
             };
-            seat.answer(question, terms, room, self.plan.context);
+            match self.plan.observing {
+                true => {
+                    let unlimited = SeatTerms { memory_limit: None, ..*terms };
+                    seat.answer(question, &unlimited, UNBOUNDED, self.plan.context);
+                }
+                false => seat.answer(question, terms, room, self.plan.context),
+            }
         }
     }
 
     fn held(&self, job: JobId) -> u64 {
-        let absent = self.plan.seats[&job].absent;
-        self.seats.get(&job).map_or(0, Seat::held).saturating_add(absent)
+        let terms = &self.plan.seats[&job];
+        let held = |seat: &Seat| seat.held(self.plan.card_memory);
+        self.seats.get(&job).map_or(0, held).saturating_add(terms.absent)
+    }
+
+    /// What a job keeps from the others. Beyond its limit, only NVML's word counts.
+    fn claim(&self, job: JobId) -> u64 {
+        let (terms, listed) =
+            (&self.plan.seats[&job], self.seats.get(&job).map_or(0, Seat::listed));
+        let most = terms.memory_limit.map(|limit| limit.max(listed.saturating_add(terms.absent)));
+        self.held(job).min(most.unwrap_or(UNBOUNDED))
     }
 
     pub fn awaits_sample(&self) -> bool {
         self.seats.values().any(Seat::awaits_sample)
     }
 
-    pub fn measure(&self, sample: &Sample) {
-        self.seats.values().for_each(|seat| seat.measure(sample));
+    pub fn measure(&mut self, sample: &Sample) {
+        self.seats.values_mut().for_each(|seat| seat.measure(sample));
+    }
+
+    pub fn pids(&self) -> impl Iterator<Item = u32> {
+        self.seats.values().flat_map(Seat::pids)
     }
 
     pub fn view(&self) -> BTreeMap<JobId, SeatView> {
         let view = |job: JobId| SeatView {
-            pids: self.seats.get(&job).map(Seat::pids).unwrap_or_default(),
+            pids: self.seats.get(&job).into_iter().flat_map(Seat::pids).collect(),
             usage: self.scheduler.usage(job),
             memory: self.held(job),
+            claim: self.claim(job),
+            peak_memory: self.seats.get(&job).map_or(0, Seat::peak),
         };
         self.plan.seats.keys().map(|job| (*job, view(*job))).collect()
     }

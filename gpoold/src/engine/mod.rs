@@ -1,11 +1,12 @@
 //! The scheduling thread: it carries reports from the jobs' pages to the scheduler, and grants back.
 
 mod gpu;
+mod link;
 mod seat;
+mod watchdog;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 
@@ -18,7 +19,9 @@ use parking_lot::Mutex;
 
 use self::gpu::Gpu;
 pub use self::gpu::{Plan, SeatView};
-pub use self::seat::{SeatTerms, send as send_welcome};
+pub use self::link::Link;
+pub use self::seat::SeatTerms;
+use self::watchdog::Watchdog;
 use crate::nvml::Sample;
 
 /// The epoll token of [`Engine::nudge`]. Connections count up from the next.
@@ -41,13 +44,24 @@ struct State {
 }
 
 impl Engine {
-    pub fn new(gpus: usize, hurry: SyncSender<()>) -> io::Result<Arc<Self>> {
+    pub fn new(hurry: SyncSender<()>) -> io::Result<Arc<Self>> {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         let nudge = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
         epoll.add(&nudge, EpollEvent::new(EpollFlags::EPOLLIN, NUDGE))?;
-        let gpus = (0..gpus).map(|_| Gpu::default()).collect();
-        let state = State { gpus, connections: BTreeMap::new(), last_token: NUDGE };
+        let state = State { gpus: Vec::new(), connections: BTreeMap::new(), last_token: NUDGE };
         Ok(Arc::new(Self { state: Mutex::new(state), epoll, nudge, hurry }))
+    }
+
+    /// Gives the new GPU's number.
+    pub fn add_gpu(&self) -> usize {
+        let gpus = &mut self.state.lock().gpus;
+        gpus.push(Gpu::default());
+        gpus.len() - 1
+    }
+
+    /// Asks for an early reading from NVML.
+    pub fn hurry(&self) {
+        let _ = self.hurry.try_send(());
     }
 
     /// Puts a GPU's jobs under these terms, and ends those that the plan leaves out.
@@ -60,16 +74,16 @@ impl Engine {
         }
     }
 
-    /// Gives a process a slot in its job's page, and sends it the page. The socket must not block.
-    pub fn attach(&self, gpu: usize, job: JobId, name: &str, pid: u32, socket: UnixStream) {
+    /// Gives a process a slot in its job's page, and sends it the page.
+    pub fn attach(&self, gpu: usize, job: JobId, name: &str, pid: u32, link: Link) {
         let mut state = self.state.lock();
         state.last_token += 1;
         let token = state.last_token;
         // The descriptor leaves the epoll set when it is closed.
-        let watched = self.epoll.add(&socket, EpollEvent::new(EpollFlags::EPOLLIN, token));
+        let watched = self.epoll.add(&link, EpollEvent::new(EpollFlags::EPOLLIN, token));
         match watched
             .map_err(Into::into)
-            .and_then(|()| state.gpus[gpu].attach(job, name, pid, socket))
+            .and_then(|()| state.gpus[gpu].attach(job, name, pid, link))
         {
             Ok(slot) => {
                 state.connections.insert(token, (gpu, ClientId { job, slot }));
@@ -83,13 +97,18 @@ impl Engine {
         self.state.lock().gpus[gpu].measure(sample);
     }
 
+    /// The processes that are attached to a GPU.
+    pub fn pids(&self, gpu: usize) -> BTreeSet<u32> {
+        self.state.lock().gpus[gpu].pids().collect()
+    }
+
     pub fn view(&self, gpu: usize) -> BTreeMap<JobId, SeatView> {
         self.state.lock().gpus[gpu].view()
     }
 
     pub fn run(&self) {
         let mut events = [EpollEvent::empty(); 64];
-        let mut deadline = Some(0);
+        let (mut deadline, mut watchdog) = (Some(0), Watchdog::new());
         loop {
             let timeout = deadline.map(|deadline: Nanos| {
                 let left = deadline.saturating_sub(sys::now()).div_ceil(MILLISECOND);
@@ -107,7 +126,9 @@ impl Engine {
                     token => state.hear(token),
                 }
             }
-            deadline = state.step(&self.hurry);
+            let due = state.step(&self.hurry);
+            drop(state);
+            deadline = due.into_iter().chain(watchdog.feed()).min();
         }
     }
 

@@ -1,22 +1,19 @@
 //! One job on one GPU: its page, and its processes' connections.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::io::{self, IoSlice, Read};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
-use std::os::unix::net::UnixStream;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use gpool_scheduler::{Activity, Batch, ClientId, Grant, JobId, Scheduler, Terms};
-use gpool_wire::handshake::{self, Welcome};
+use gpool_wire::handshake::Welcome;
 use gpool_wire::page::{self, CHANGING, Holding, Mapping, Page, SLOTS, UNBOUNDED};
 use gpool_wire::sys::{self, Nanos};
-use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, ftruncate, memfd_create};
 
+use super::Link;
 use crate::nvml::Sample;
-
-/// More than any GPU has, and small enough that sums of it cannot overflow.
-const MOST_HELD: u64 = 1 << 44;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SeatTerms {
@@ -36,7 +33,7 @@ impl SeatTerms {
 
 struct Client {
     pid: u32,
-    socket: UnixStream,
+    link: Link,
 }
 
 pub struct Seat {
@@ -46,6 +43,9 @@ pub struct Seat {
     clients: BTreeMap<usize, Client>,
     /// What the job had spent when its reports were last read.
     spent: u64,
+    /// What NVML last listed for its processes.
+    listed: u64,
+    peak: Cell<u64>,
 }
 
 impl Seat {
@@ -54,30 +54,26 @@ impl Seat {
         let file = memfd_create("gpool", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
         ftruncate(&file, size_of::<Page>() as u64)?;
         fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
-        Ok(Self { page: Mapping::new(file.as_fd())?, file, clients: BTreeMap::new(), spent: 0 })
+        let page = Mapping::new(file.as_fd())?;
+        Ok(Self { page, file, clients: BTreeMap::new(), spent: 0, listed: 0, peak: Cell::new(0) })
     }
 
-    pub fn attach(&mut self, job: &str, pid: u32, socket: UnixStream) -> io::Result<usize> {
+    pub fn attach(&mut self, job: &str, pid: u32, link: Link) -> io::Result<usize> {
         let Some(slot) = (0..SLOTS).find(|slot| !self.clients.contains_key(slot)) else {
             let reason = format!("a job can have only {SLOTS} processes on one GPU");
-            send(&socket, &Welcome::refusing(&reason), &[])?;
+            link.send(&Welcome { denied: true, ..Welcome::refusing(&reason) }, &[])?;
             return Err(io::Error::other(reason));
         };
         self.page.memory.slots_used.fetch_max(slot as u32 + 1, SeqCst);
         let welcome = Welcome { job: job.into(), slot: slot as u32, ..Welcome::default() };
-        send(&socket, &welcome, &[self.file.as_raw_fd()])?;
-        self.clients.insert(slot, Client { pid, socket });
+        link.send(&welcome, &[self.file.as_raw_fd()])?;
+        self.clients.insert(slot, Client { pid, link });
         Ok(slot)
     }
 
-    /// Takes the bytes that ask for attention. Says whether the connection is still open.
+    /// Says whether the connection is still open.
     pub fn hear(&mut self, slot: usize) -> bool {
-        self.clients.get_mut(&slot).is_some_and(|client| match client.socket.read(&mut [0; 256]) {
-            Ok(length) => length > 0,
-            Err(error) => {
-                matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
-            }
-        })
+        self.clients.get_mut(&slot).is_some_and(|client| client.link.hear())
     }
 
     pub fn detach(&mut self, slot: usize) {
@@ -122,15 +118,24 @@ impl Seat {
         }
     }
 
-    pub fn held(&self) -> u64 {
-        self.holdings()
-            .map(|(_, holding)| holding.total().min(MOST_HELD))
-            .sum::<u64>()
-            .min(MOST_HELD)
+    /// What its page says that it holds, or what NVML does if that is more than the card has.
+    pub fn held(&self, card: u64) -> u64 {
+        let stated = self.holdings().fold(0, |sum: u64, (_, it)| sum.saturating_add(it.total()));
+        let held = if stated <= card { stated } else { self.listed };
+        self.peak.set(self.peak.get().max(held));
+        held
     }
 
-    pub fn pids(&self) -> Vec<u32> {
-        self.clients.values().map(|client| client.pid).collect()
+    pub fn listed(&self) -> u64 {
+        self.listed
+    }
+
+    pub fn peak(&self) -> u64 {
+        self.peak.get()
+    }
+
+    pub fn pids(&self) -> impl Iterator<Item = u32> {
+        self.clients.values().map(|client| client.pid)
     }
 
     pub fn awaits_sample(&self) -> bool {
@@ -138,7 +143,8 @@ impl Seat {
     }
 
     /// Charges each process for what NVML says that it holds beyond its own allocations.
-    pub fn measure(&self, sample: &Sample) {
+    pub fn measure(&mut self, sample: &Sample) {
+        self.listed = self.holdings().filter_map(|(pid, _)| *sample.processes.get(&pid)?).sum();
         for (pid, holding) in self.holdings() {
             let overhead = holding.overhead.load(SeqCst);
             let counted =
@@ -165,11 +171,5 @@ impl Seat {
     }
 }
 
-/// A new connection has room for one message, so this never has to wait.
-pub fn send(socket: &UnixStream, welcome: &Welcome, descriptors: &[RawFd]) -> io::Result<()> {
-    let frame = handshake::frame(welcome)?;
-    let rights = [ControlMessage::ScmRights(descriptors)];
-    let flags = MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT;
-    sendmsg::<()>(socket.as_raw_fd(), &[IoSlice::new(&frame)], &rights, flags, None)?;
-    Ok(())
-}
+#[cfg(test)]
+mod tests;

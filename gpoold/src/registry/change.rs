@@ -8,6 +8,7 @@ use gpool_api::quantity::{Share, Size};
 use gpool_wire::size::Bytes;
 
 use super::{Job, Pause, Place, Refusal, Registry, Terms};
+use crate::logging::audit;
 use crate::users::Caller;
 
 #[derive(Clone, Copy, Debug)]
@@ -51,17 +52,20 @@ impl Registry {
                 within_grant(&job, "a priority", Some(priority), Some(job.granted.priority))?
             }
             Change::Cap(_) | Change::Priority(_) => {}
-            Change::Memory(memory) => self.check_memory(&job, memory, caller)?,
+            Change::Memory(memory) => {
+                self.check_memory(&job, memory, caller)?;
+                job.has_ceiling &= !caller.is_admin;
+            }
             Change::Paused(paused) => job.pause = pause(&job, paused, caller)?,
         }
         change.apply(&mut job.terms);
         if caller.is_admin {
             change.apply(&mut job.granted);
+            job.overseen = true;
         }
         let paused = job.pause.is_some();
-        tracing::info!(job = job.id, by = caller.user, terms = %job.terms, paused, "changed a job");
+        audit!(caller, job = job.id, terms = %job.terms, paused, "changed a job");
         self.commit(job);
-        self.store.flush();
         Ok(())
     }
 
@@ -88,7 +92,11 @@ impl Registry {
             }
             let Some(limit) = bytes(memory) else { continue };
             gpu.check_fits_context(limit.0)?;
-            let grows = bytes(job.terms.memory).is_none_or(|current| limit > current);
+            // An administrator's limit is set aside, where the ceiling that it replaces was not.
+            let grows = match job.has_ceiling {
+                true => caller.is_admin,
+                false => bytes(job.terms.memory).is_none_or(|current| limit > current),
+            };
             if grows && job.gpus[&gpu.card.uuid] == Place::Reserved {
                 self.admit(gpu, job, Terms { memory, ..Terms::default() }, caller)?;
             }

@@ -1,18 +1,16 @@
-//! A job, and its name.
+//! A job.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use gpool_api::asked::MARKS;
 use gpool_api::priority::Priority;
 use gpool_api::quantity::{Share, Size};
 use gpool_scheduler::JobId;
 use gpool_wire::size::Bytes;
 
-use super::Refusal;
 use crate::process::Process;
 use crate::users::Caller;
-
-pub const LONGEST_NAME: usize = 64;
 
 /// What a job has on each of its GPUs.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -68,13 +66,16 @@ pub struct Job {
     pub gpus: BTreeMap<String, Place>,
     /// The processes that are known to be its own. So are their descendants.
     pub processes: BTreeSet<Process>,
+    /// Whether its memory limit is the site's ceiling, which it did not ask for. That is not set aside.
+    pub has_ceiling: bool,
+    /// Whether an administrator has changed it.
+    pub overseen: bool,
 }
 
 impl Job {
     pub fn new(id: String, owner: &Caller, terms: Terms) -> Self {
         Self {
-            // Far above any limit on file locks that someone might mean.
-            key: JobId(fastrand::u64(1 << 48..1 << 62)),
+            key: JobId(fastrand::u64(MARKS)),
             id,
             uid: owner.uid,
             user: owner.user.clone(),
@@ -83,61 +84,17 @@ impl Job {
             pause: None,
             gpus: BTreeMap::new(),
             processes: [owner.process].into(),
+            has_ceiling: false,
+            overseen: false,
         }
     }
 
     /// The terms that are set aside for it on a GPU.
     pub fn reserved_on(&self, uuid: &str) -> Terms {
         match self.gpus.get(uuid) {
-            Some(Place::Reserved) => self.terms,
-            Some(Place::GuestWithShare) => Terms { memory: None, ..self.terms },
+            Some(Place::Reserved) if !self.has_ceiling => self.terms,
+            Some(Place::Reserved | Place::GuestWithShare) => Terms { memory: None, ..self.terms },
             Some(Place::Guest) | None => Terms::default(),
         }
-    }
-}
-
-/// Names are typed as arguments and shown in tables and logs, so they hold nothing that a terminal
-/// or an option parser would act on.
-fn is_name_char(c: char) -> bool {
-    c.is_alphanumeric() || "-_.:/@+=".contains(c)
-}
-
-pub fn check_name(name: &str) -> Result<(), Refusal> {
-    let fits = (1..=LONGEST_NAME).contains(&name.chars().count());
-    if !fits || name.starts_with('-') || !name.chars().all(is_name_char) {
-        return Err(Refusal::BadName(name.chars().take(2 * LONGEST_NAME).collect()));
-    }
-    Ok(())
-}
-
-/// The command's name, and the lowest number that makes it unique.
-pub fn default_name(command: &str, is_taken: impl Fn(&str) -> bool) -> String {
-    let file = command.rsplit('/').next().unwrap_or_default().trim_start_matches('-');
-    let tamed = file.chars().map(|c| if is_name_char(c) { c } else { '_' });
-    let stem: String = tamed.take(LONGEST_NAME / 2).collect();
-    let stem = if stem.is_empty() { "job" } else { &stem };
-    (1u64..).map(|n| format!("{stem}-{n}")).find(|name| !is_taken(name)).expect("jobs are finite")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn names_are_plain_text() {
-        for name in ["train", "81234_7", "ns/pod:main", "données", &"x".repeat(64)] {
-            assert!(check_name(name).is_ok(), "{name}");
-        }
-        for name in ["", "a b", "-x", "a\nb", "\x1b[2J", "a\u{202e}b", &"x".repeat(65)] {
-            assert!(check_name(name).is_err(), "{name}");
-        }
-    }
-
-    #[test]
-    fn a_default_name_is_valid_and_free() {
-        assert_eq!(default_name("/usr/bin/python3", |name| name == "python3-1"), "python3-2");
-        assert_eq!(default_name("./my job\n", |_| false), "my_job_-1");
-        assert_eq!(default_name("-", |_| false), "job-1");
-        assert!(check_name(&default_name(&"é".repeat(300), |_| false)).is_ok());
     }
 }

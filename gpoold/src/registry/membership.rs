@@ -1,80 +1,117 @@
 //! Which job a process is in. The kernel decides: a job's environment has no say.
 
-use std::os::unix::net::UnixStream;
+use std::collections::{BTreeMap, BTreeSet};
 
+use gpool_api::asked::Asked;
+use gpool_api::name::check_name;
+use gpool_api::quantity::Size;
 use gpool_scheduler::JobId;
-use gpool_wire::handshake::Welcome;
+use gpool_wire::handshake::{Hello, Welcome};
 
-use super::job::default_name;
-use super::{Job, Place, Refusal, Registry, Terms};
+use super::{Gpu, Job, Place, Refusal, Registry, Terms};
+use crate::engine::Link;
+use crate::logging::audit;
 use crate::process::Process;
 use crate::users::Caller;
 
 impl Registry {
-    /// Takes on a process that is about to use a GPU. One that is in no job becomes a job of its
-    /// own, with no share and no limit. A refusal comes back with the socket, to be sent on it.
+    /// Takes on a process that is about to use a GPU. A refusal comes back with the link, to be sent on it.
     pub fn attach(
         &mut self,
         caller: &Caller,
-        uuid: &str,
-        socket: UnixStream,
-    ) -> Result<(), (Refusal, UnixStream)> {
-        let gpu = match self.gpu(uuid) {
-            Ok(gpu) => gpu,
-            Err(refusal) => return Err((refusal, socket)),
-        };
-        let mut job = self.job_of(caller.process, caller.uid).cloned().unwrap_or_else(|| {
-            let command = caller.process.name().unwrap_or_default();
-            let job =
-                Job::new(default_name(&command, |id| self.is_taken(id)), caller, Terms::default());
-            tracing::info!(
-                job = job.id,
-                user = job.user,
-                "started a job for a process that had none"
-            );
-            job
+        hello: &Hello,
+        link: Link,
+    ) -> Result<(), (Refusal, Link)> {
+        let placed = self.place(caller, hello).or_else(|_| {
+            self.refresh();
+            self.place(caller, hello)
         });
+        let (number, job) = match placed {
+            Ok(placed) => placed,
+            Err(refusal) => return Err((refusal, link)),
+        };
+        if !self.jobs.contains_key(&job.key) {
+            audit!(caller, job = job.id, terms = %job.terms, "started a job for a process that had none");
+        }
+        let (key, id, pid) = (job.key, job.id.clone(), caller.process.pid);
+        tracing::debug!(job = id, pid, gpu = self.gpus[number].card.index, "a process joined");
+        self.gpus[number].awaited.remove(&caller.process);
+        self.commit(job);
+        self.engine.attach(number, key, &id, pid, link);
+        // Until it was attached, NVML's figure for the process counted as unmanaged memory.
+        if self.gpus[number].sample.processes.contains_key(&pid) {
+            self.replan(&self.gpus[number]);
+        }
+        Ok(())
+    }
+
+    /// The GPU's number, and the process's job as it would be with the process on that GPU.
+    fn place(&self, caller: &Caller, hello: &Hello) -> Result<(usize, Job), Refusal> {
+        let gpu = self.gpu(&hello.gpu_uuid)?;
+        let known = self.job_of(caller.process, caller.uid).cloned();
+        // A process that is on the GPU already, having started while the daemon was down, is better
+        // managed than not.
+        let is_arriving = !gpu.sample.processes.contains_key(&caller.process.pid);
+        if known.is_none() {
+            self.check_may_start(caller)?;
+        }
+        let mut job = known.unwrap_or_else(|| self.job_for(caller, hello, gpu));
         if !job.gpus.contains_key(&gpu.card.uuid) {
-            let fits = self.admit(gpu, &job, job.terms, caller).is_ok();
+            if is_arriving {
+                self.check_open(gpu)?;
+            }
+            let wanted =
+                Terms { memory: job.terms.memory.filter(|_| !job.has_ceiling), ..job.terms };
+            let fits = self.admit(gpu, &job, wanted, caller).is_ok();
             job.gpus
                 .insert(gpu.card.uuid.clone(), if fits { Place::Reserved } else { Place::Guest });
         }
         job.processes.insert(caller.process);
+        Ok((gpu.number, job))
+    }
 
-        let (number, key, id) = (gpu.number, job.key, job.id.clone());
-        tracing::debug!(
-            job = id,
-            pid = caller.process.pid,
-            gpu = gpu.card.index,
-            "a process joined"
-        );
-        self.gpus[number].awaited.remove(&caller.process);
-        self.commit(job);
-        self.engine.attach(number, key, &id, caller.process.pid, socket);
-        // Until it was attached, NVML's figure for the process counted as unmanaged memory.
-        self.replan(&self.gpus[number]);
-        Ok(())
+    /// A new job for a process that is in none: on the terms that `gpoolctl run` left with it, or
+    /// else under the site's ceiling.
+    fn job_for(&self, caller: &Caller, hello: &Hello, gpu: &Gpu) -> Job {
+        let unnamed = || self.unused_name(&caller.process.name().unwrap_or_default());
+        let Some(Asked { mark, share, cap, memory, priority, name }) = asked(caller, hello) else {
+            let memory = self.ceiling(gpu);
+            let job = Job::new(unnamed(), caller, Terms { memory, ..Terms::default() });
+            return Job { has_ceiling: memory.is_some(), ..job };
+        };
+        let name = name.filter(|name| check_name(name).is_ok() && !self.is_taken(name));
+        let job =
+            Job::new(name.unwrap_or_else(unnamed), caller, Terms { share, cap, memory, priority });
+        // By the mark, the job's other processes will find it.
+        if self.jobs.contains_key(&JobId(mark)) { job } else { Job { key: JobId(mark), ..job } }
     }
 
     /// Tells a process about its job's memory on a GPU, without putting it there.
-    pub fn describe(&self, caller: &Caller, uuid: &str) -> Result<Welcome, Refusal> {
-        let gpu = self.gpu(uuid)?;
+    pub fn describe(&self, caller: &Caller, hello: &Hello) -> Result<Welcome, Refusal> {
+        let gpu = self.gpu(&hello.gpu_uuid)?;
         let Some(job) = self.job_of(caller.process, caller.uid) else {
-            return Ok(Welcome::default());
+            let ceiling = self.ceiling(gpu).filter(|_| hello.for_cuda);
+            let memory = asked(caller, hello).map_or(ceiling, |asked| asked.memory);
+            return Ok(Welcome { memory_limit: self.enforced(memory, gpu), ..Welcome::default() });
         };
         let view = self.engine.view(gpu.number).remove(&job.key).unwrap_or_default();
         Ok(Welcome {
             job: job.id.clone(),
-            memory_limit: job.terms.memory.map(|size| size.bytes(gpu.usable)),
+            memory_limit: self.enforced(job.terms.memory, gpu),
             memory_used: view.memory,
             pids: view.pids,
             ..Welcome::default()
         })
     }
 
+    /// The site's ceiling, unless it would leave no room even for a context.
+    pub(super) fn ceiling(&self, gpu: &Gpu) -> Option<Size> {
+        self.config.memory.ceiling.filter(|size| size.bytes(gpu.usable) >= gpu.context)
+    }
+
     /// The job of its nearest ancestor that has one. An orphan has lost its ancestors, but still has
     /// their mark, which counts only for the job's own user.
-    fn job_of(&self, process: Process, uid: u32) -> Option<&Job> {
+    pub(super) fn job_of(&self, process: Process, uid: u32) -> Option<&Job> {
         let known = |process| self.jobs.values().find(|job| job.processes.contains(&process));
         let marked = || self.jobs.get(&JobId(process.mark()?)).filter(|job| job.uid == uid);
         process.lineage().find_map(known).or_else(marked)
@@ -97,20 +134,32 @@ impl Registry {
                 bereft.push((job.key, job.uid));
             }
         }
+        // Finding a user's marks means reading all of /proc, so it is done once for all their jobs.
+        let mut marked: BTreeMap<u32, Vec<(Process, u64)>> = BTreeMap::new();
         for (key, uid) in bereft {
-            let is_orphan = |process: &Process| {
-                process.mark() == Some(key.0)
-                    && self.job_of(*process, uid).is_some_and(|job| job.key == key)
-            };
-            let orphans = Process::all_of(uid).filter(is_orphan).collect();
-            let Some(mut job) = self.jobs.remove(&key) else { continue };
-            job.processes = orphans;
-            if job.processes.is_empty() {
+            let marked = marked.entry(uid).or_insert_with(|| {
+                Process::all_of(uid)
+                    .filter_map(|process| Some((process, process.mark()?)))
+                    .collect()
+            });
+            let orphans: BTreeSet<_> = (marked.iter())
+                .filter(|(_, mark)| *mark == key.0)
+                .map(|(process, _)| *process)
+                .filter(|process| self.job_of(*process, uid).is_some_and(|job| job.key == key))
+                .collect();
+            let Some(job) = self.jobs.remove(&key) else { continue };
+            if orphans.is_empty() {
                 tracing::info!(job = job.id, "a job ended");
+                self.findings.forget(key);
                 self.store.remove(&job);
             } else {
-                self.commit(job);
+                self.commit(Job { processes: orphans, ..job });
             }
         }
     }
+}
+
+/// Variables get copied about, so what they ask for counts only beside the mark that `run` set with them.
+fn asked(caller: &Caller, hello: &Hello) -> Option<Asked> {
+    Asked::parse(&hello.request).filter(|asked| caller.process.mark() == Some(asked.mark))
 }

@@ -2,97 +2,95 @@
 
 mod admission;
 mod change;
+mod gpus;
 mod job;
 mod membership;
+mod observation;
 mod refusal;
+mod site;
 mod status;
 #[cfg(test)]
 mod tests;
+mod unmanaged;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::ensure;
+use gpool_api::name::{LONGEST_NAME, default_name};
 use gpool_api::priority::Priority;
 use gpool_api::v1;
+use gpool_config::Config;
 use gpool_scheduler::shares::{self, Claim};
 use gpool_scheduler::{JobId, Part};
-use gpool_wire::size::Bytes;
 
 pub use self::admission::Request;
 pub use self::change::Change;
+use self::gpus::Gpu;
+pub use self::gpus::{Closure, usable};
 pub use self::job::{Job, Pause, Place, Terms};
+use self::observation::Findings;
 pub use self::refusal::Refusal;
-use crate::config::Config;
-use crate::engine::{Engine, Plan, SeatTerms, SeatView};
-use crate::nvml::{Card, Sample};
-use crate::process::Process;
-use crate::store::Store;
+use self::site::Posted;
+use self::unmanaged::Strangers;
+use crate::engine::{Engine, Plan, SeatTerms};
+use crate::nvml::{Orders, Reading};
+use crate::store::{Receipts, Store};
 use crate::users::Caller;
-
-struct Gpu {
-    /// Its place in the engine.
-    number: usize,
-    card: Card,
-    /// The total, less the driver's reserve and the headroom.
-    usable: u64,
-    /// What a context is taken to need.
-    context: u64,
-    sample: Sample,
-    /// Processes from before the daemon started, until they rejoin on this GPU.
-    awaited: BTreeSet<Process>,
-}
 
 pub struct Registry {
     config: Config,
     gpus: Vec<Gpu>,
+    /// By UUID. They are kept for GPUs that are away, too.
+    closures: BTreeMap<String, Closure>,
     jobs: BTreeMap<JobId, Job>,
+    strangers: Strangers,
+    findings: Findings,
+    /// Why some GPUs are missing.
+    trouble: Vec<String>,
+    failed_reload: Option<String>,
+    /// See [`Orders::rescans`].
+    rescans: u64,
+    notice: Posted,
     store: Store,
     engine: Arc<Engine>,
     fresh_until: Instant,
 }
 
 impl Registry {
-    pub fn new(
-        config: Config,
-        cards: &[Card],
-        mut store: Store,
-        engine: Arc<Engine>,
-    ) -> anyhow::Result<Self> {
+    /// It has no GPUs until it has [observed](Self::observe) some.
+    pub fn new(config: Config, mut store: Store, engine: Arc<Engine>, notice: PathBuf) -> Self {
         let jobs = store.jobs();
-        let awaited: BTreeSet<_> = jobs.iter().flat_map(|job| job.processes.clone()).collect();
-        let mut gpus = Vec::new();
-        for (number, card) in cards.iter().cloned().enumerate() {
-            let headroom = config.memory.headroom.bytes(card.memory_total);
-            let usable = card.memory_total.saturating_sub(card.memory_reserved + headroom);
-            ensure!(
-                usable > 0,
-                "a headroom of {} leaves none of GPU {}'s {} to use. Lower memory.headroom in the \
-                 config",
-                Bytes(headroom),
-                card.index,
-                Bytes(card.memory_total)
-            );
-            let (context, awaited) = (config.memory.context.bytes(usable), awaited.clone());
-            gpus.push(Gpu { number, card, usable, context, sample: Sample::default(), awaited });
-        }
         jobs.iter().for_each(|job| tracing::info!(job = job.id, "restored a job"));
-        let jobs = jobs.into_iter().map(|job| (job.key, job)).collect();
-        Ok(Self { config, gpus, jobs, store, engine, fresh_until: Instant::now() })
-    }
-
-    pub fn admin_group(&self) -> Option<String> {
-        self.config.admin_group.clone()
-    }
-
-    /// Takes in a sample of each GPU.
-    pub fn observe(&mut self, samples: Vec<Sample>) {
-        for (gpu, sample) in self.gpus.iter_mut().zip(samples) {
-            self.engine.measure(gpu.number, &sample);
-            gpu.sample = sample;
+        Self {
+            strangers: Strangers::new(&config),
+            config,
+            gpus: Vec::new(),
+            closures: store.closures(),
+            jobs: jobs.into_iter().map(|job| (job.key, job)).collect(),
+            findings: Findings::default(),
+            trouble: Vec::new(),
+            failed_reload: None,
+            rescans: 0,
+            notice: Posted::at(notice),
+            store,
+            engine,
+            fresh_until: Instant::now(),
         }
-        self.refresh();
+    }
+
+    /// Takes in what NVML says, and acts on it.
+    pub fn observe(&mut self, reading: Reading) -> Orders {
+        self.take_in(reading);
+        match Instant::now() < self.fresh_until {
+            true => self.gpus.iter().for_each(|gpu| self.replan(gpu)),
+            false => self.refresh(),
+        }
+        self.deal_with_strangers();
+        self.note_what_would_be_limited();
+        self.post_notice();
+        self.orders()
     }
 
     /// Ends the jobs that have no process left. Requests start with this, so that a name or a
@@ -120,8 +118,12 @@ impl Registry {
         self.create(caller, request)
     }
 
-    pub fn flush(&mut self) {
-        self.store.flush();
+    pub fn receipts(&self) -> Receipts {
+        self.store.receipts()
+    }
+
+    pub fn export(&self) -> String {
+        self.store.export()
     }
 
     /// Stores a new or changed job, and puts its terms into effect.
@@ -134,10 +136,12 @@ impl Registry {
 
     fn replan(&self, gpu: &Gpu) {
         let seats = self.seats(gpu);
-        let unmanaged = self.unmanaged(gpu, &self.engine.view(gpu.number));
+        let unmanaged = self.unmanaged(gpu);
         let memory =
             gpu.usable.saturating_sub(unmanaged.iter().filter_map(|(_, bytes)| *bytes).sum());
-        self.engine.apply(gpu.number, Plan { seats, memory, context: gpu.context });
+        let (context, card_memory) = (gpu.context, gpu.card.memory_total);
+        let observing = self.is_observing();
+        self.engine.apply(gpu.number, Plan { seats, memory, context, card_memory, observing });
     }
 
     /// The terms of each job on a GPU.
@@ -160,7 +164,7 @@ impl Registry {
             let terms = SeatTerms {
                 time: gpool_scheduler::Terms { weight, cap, priority, paused: job.pause.is_some() },
                 memory_limit: job.terms.memory.map(|size| size.bytes(gpu.usable)),
-                reserved: job.gpus[&gpu.card.uuid] == Place::Reserved,
+                reserved: job.reserved_on(&gpu.card.uuid).memory.is_some(),
                 absent: awaited
                     .filter_map(|process| *gpu.sample.processes.get(&process.pid)?)
                     .sum(),
@@ -168,24 +172,6 @@ impl Registry {
             (job.key, terms)
         };
         self.jobs_on(gpu).zip(weights).map(seat).collect()
-    }
-
-    /// The live processes that NVML lists on a GPU and that no job accounts for, with their memory.
-    fn unmanaged(
-        &self,
-        gpu: &Gpu,
-        views: &BTreeMap<JobId, SeatView>,
-    ) -> Vec<(Process, Option<u64>)> {
-        let attached: BTreeSet<u32> = views.values().flat_map(|view| view.pids.clone()).collect();
-        let listed = gpu.sample.processes.iter().filter(|(pid, _)| !attached.contains(pid));
-        let is_awaited = |process: &Process| {
-            gpu.awaited.contains(process)
-                && self.jobs_on(gpu).any(|job| job.processes.contains(process))
-        };
-        listed
-            .filter_map(|(pid, bytes)| Some((Process::find(*pid)?, *bytes)))
-            .filter(|(process, _)| !is_awaited(process))
-            .collect()
     }
 
     fn jobs_on(&self, gpu: &Gpu) -> impl Iterator<Item = &Job> {
@@ -200,20 +186,30 @@ impl Registry {
         self.jobs.values().find(|job| job.id == name).ok_or_else(|| {
             let mut jobs: Vec<_> = self.jobs.values().map(|job| job.id.clone()).collect();
             jobs.sort();
-            Refusal::NoSuchJob { name: name.chars().take(2 * job::LONGEST_NAME).collect(), jobs }
+            Refusal::NoSuchJob { name: name.chars().take(2 * LONGEST_NAME).collect(), jobs }
         })
+    }
+
+    fn unused_name(&self, command: &str) -> String {
+        let names: HashSet<_> = self.jobs.values().map(|job| job.id.as_str()).collect();
+        default_name(command, |name| names.contains(name))
     }
 
     fn is_taken(&self, name: &str) -> bool {
         self.jobs.values().any(|job| job.id == name)
     }
 
+    fn require_gpus(&self) -> Result<(), Refusal> {
+        if self.has_gpus() { Ok(()) } else { Err(Refusal::NoDriver(self.trouble.join("; "))) }
+    }
+
     /// The GPU that has this index or UUID.
     fn gpu(&self, name: &str) -> Result<&Gpu, Refusal> {
+        self.require_gpus()?;
         let named = |gpu: &&Gpu| gpu.card.uuid == name || name.parse() == Ok(gpu.card.index);
-        self.gpus.iter().find(named).ok_or_else(|| Refusal::NoSuchGpu {
-            name: name.chars().take(2 * job::LONGEST_NAME).collect(),
-            gpus: self.gpus.iter().map(|gpu| gpu.card.index.to_string()).collect(),
+        self.present().find(named).ok_or_else(|| Refusal::NoSuchGpu {
+            name: name.chars().take(2 * LONGEST_NAME).collect(),
+            gpus: self.present().map(|gpu| gpu.card.index.to_string()).collect(),
         })
     }
 }

@@ -1,9 +1,8 @@
 //! Why a request is turned down, in words for whoever made it: the cause, then the remedy.
 
+use gpool_api::name::BadName;
 use gpool_api::quantity::{Percent, Share};
 use gpool_wire::size::Bytes;
-
-use super::job::LONGEST_NAME;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -11,11 +10,8 @@ pub enum Refusal {
     NoSuchJob { name: String, jobs: Vec<String> },
     #[error("there is no GPU {name:?}. Choose from {}, by index or by UUID", gpus.join(", "))]
     NoSuchGpu { name: String, gpus: Vec<String> },
-    #[error(
-        "{0:?} cannot be a job's name. Use 1 to {LONGEST_NAME} letters, digits and any of \
-         -_.:/@+=, not starting with -"
-    )]
-    BadName(String),
+    #[error(transparent)]
+    BadName(#[from] BadName),
     #[error("a job named {0:?} is already running. Choose another name, or leave --name out")]
     NameTaken(String),
     #[error(
@@ -45,10 +41,39 @@ pub enum Refusal {
     #[error("an administrator paused job {0:?}. Only an administrator can resume it")]
     PausedByAdmin(String),
     #[error(
+        "this process is in job {0:?}, which an administrator has changed, and cannot leave it for \
+         another. Start the new job from outside it"
+    )]
+    Overseen(String),
+    #[error("only an administrator can {0}. Use sudo, or ask to join the config's admin_group")]
+    AdminOnly(&'static str),
+    #[error(
+        "a user may have {0} jobs at once. Wait for one to end, or start several processes under \
+         one `gpoolctl run`"
+    )]
+    TooManyJobs(usize),
+    #[error("a user may have {0} such connections to gpoold at once. End some of your processes")]
+    TooManyConnections(usize),
+    #[error(
+        "GPU {gpu} takes no new jobs: {why}. Choose another, or ask an administrator for \
+         `gpoolctl undrain {gpu}`"
+    )]
+    Closed { gpu: u32, why: String },
+    #[error("gpoold is waiting for a GPU: {0}")]
+    NoDriver(String),
+    #[error(
         "gpoold cannot see the calling process. Run gpoold in the same pid namespace as its \
-         jobs, or in one above it"
+         jobs, or in one above it. If /proc has hidepid, give the service the group in its gid="
     )]
     Invisible,
+}
+
+impl Refusal {
+    /// Whether a process that is refused must keep off the GPU. Otherwise it runs
+    /// unmanaged, and tries again.
+    pub fn denies(&self) -> bool {
+        matches!(self, Self::Closed { .. } | Self::TooManyJobs(_))
+    }
 }
 
 fn job_list(jobs: &[String]) -> String {

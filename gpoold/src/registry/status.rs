@@ -14,10 +14,22 @@ impl Registry {
     /// user yet: looking one up can be slow, and is done without the registry's lock.
     pub fn status(&self, of_job: Option<&str>) -> Result<v1::Status, Refusal> {
         let gpus = match of_job {
-            Some(name) => self.gpus_of(self.job(name)?).map(|gpu| self.gpu_status(gpu)).collect(),
-            None => self.gpus.iter().map(|gpu| self.gpu_status(gpu)).collect(),
+            Some(name) => self.gpus_of(self.job(name)?).collect(),
+            None => self.present().collect(),
         };
-        Ok(v1::Status { gpus, warnings: self.store.warnings() })
+        Ok(self.status_of(gpus))
+    }
+
+    pub(super) fn status_of(&self, gpus: Vec<&Gpu>) -> v1::Status {
+        let mut gpus: Vec<_> = gpus.into_iter().map(|gpu| self.gpu_status(gpu)).collect();
+        gpus.sort_by_key(|gpu| gpu.index);
+        let own = self.trouble.iter().chain(&self.failed_reload).cloned();
+        v1::Status {
+            gpus,
+            warnings: own.chain(self.store.warnings()).collect(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            mode: self.config.mode.to_string(),
+        }
     }
 
     fn gpu_status(&self, gpu: &Gpu) -> v1::Gpu {
@@ -41,15 +53,18 @@ impl Registry {
                 paused: seat.time.paused,
                 memory_used_bytes: view.memory,
                 memory_limit_bytes: seat.memory_limit,
+                memory_reserved: seat.reserved,
+                would_limit: self.findings.of(job.key),
             }
         };
         let mut jobs: Vec<_> = self.jobs_on(gpu).map(job_status).collect();
         jobs.sort_by(|a, b| a.id.cmp(&b.id));
 
-        let unmanaged =
-            self.unmanaged(gpu, &views).into_iter().map(|(process, memory_used_bytes)| {
-                v1::Unmanaged { pid: process.pid, user: None, memory_used_bytes }
-            });
+        let unmanaged = self.unmanaged(gpu).into_iter().map(|(process, memory_used_bytes)| {
+            let state = self.strangers.state(process).into();
+            v1::Unmanaged { pid: process.pid, user: None, memory_used_bytes, state }
+        });
+        let closure = self.closures.get(&gpu.card.uuid).cloned().unwrap_or_default();
         v1::Gpu {
             index: gpu.card.index,
             uuid: gpu.card.uuid.clone(),
@@ -60,6 +75,9 @@ impl Registry {
             memory_reserved_bytes: seats.values().map(SeatTerms::reservation).sum(),
             jobs,
             unmanaged: unmanaged.collect(),
+            drained: closure.drained,
+            fault: closure.fault,
+            released: gpu.released,
         }
     }
 }

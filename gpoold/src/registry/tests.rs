@@ -5,6 +5,8 @@ use std::process::{Child, Command};
 use gpool_api::quantity::Size;
 
 use super::*;
+use crate::nvml::{Card, Sample, Seen};
+use crate::process::Process;
 
 const GIB: u64 = 1 << 30;
 const ADMIN: u32 = 0;
@@ -18,18 +20,11 @@ struct Node {
 impl Node {
     /// Each GPU has 16 GiB to use.
     fn new(gpus: u32) -> Self {
-        let card = |index| Card {
-            index,
-            uuid: format!("GPU-{index}"),
-            name: String::new(),
-            memory_total: 16 * GIB + (256 << 20),
-            memory_reserved: 0,
-        };
-        let cards: Vec<_> = (0..gpus).map(card).collect();
         let state = tempfile::tempdir().unwrap();
-        let engine = Engine::new(cards.len(), std::sync::mpsc::sync_channel(1).0).unwrap();
+        let engine = Engine::new(std::sync::mpsc::sync_channel(1).0).unwrap();
         let store = Store::open(state.path()).unwrap();
-        let registry = Registry::new(Config::default(), &cards, store, engine).unwrap();
+        let mut registry = Registry::new(Config::default(), store, engine, state.path().join("n"));
+        registry.observe(Reading { gpus: (0..gpus).map(seen).collect(), trouble: vec![] });
         Self { registry, processes: Vec::new(), _state: state }
     }
 
@@ -71,6 +66,17 @@ impl Drop for Node {
             process.wait().unwrap();
         }
     }
+}
+
+fn seen(index: u32) -> Seen {
+    let card = Card {
+        index,
+        uuid: format!("GPU-{index}"),
+        name: String::new(),
+        memory_total: 16 * GIB + (256 << 20),
+        memory_reserved: 0,
+    };
+    Seen { card, sample: Sample::default(), faults: vec![], released: false }
 }
 
 fn share(text: &str) -> Change {
@@ -116,7 +122,8 @@ fn unmanaged_memory_is_not_handed_out() {
     let mut node = Node::new(1);
     let stranger = node.caller(7).process.pid;
     let processes = [(stranger, Some(10 * GIB))].into();
-    node.registry.observe(vec![Sample { processes, ..Sample::default() }]);
+    let gpu = Seen { sample: Sample { processes, ..Sample::default() }, ..seen(0) };
+    node.registry.observe(Reading { gpus: vec![gpu], trouble: vec![] });
     assert_refused!(node.run(ADMIN, "a", ["", "", "7G"]), MemoryTaken);
     node.run(ADMIN, "a", ["", "", "6G"]).unwrap();
 }
@@ -189,4 +196,60 @@ fn an_owner_may_lower_a_priority_and_put_it_back_but_not_raise_it() {
     node.change(1, "a", Change::Priority(Priority::Normal)).unwrap();
     node.change(ADMIN, "a", Change::Priority(Priority::Background)).unwrap();
     assert_refused!(node.change(1, "a", Change::Priority(Priority::Normal)), AboveGrant);
+}
+
+#[test]
+fn an_owner_may_take_back_what_an_administrator_granted_beyond_the_quota() {
+    let mut node = Node::new(1);
+    node.run(1, "a", ["30%", "", "2G"]).unwrap();
+    for [granted, lower] in [[share("70%"), share("10%")], [memory("12G"), memory("1G")]] {
+        node.change(ADMIN, "a", granted).unwrap();
+        node.change(1, "a", lower).unwrap();
+        node.change(1, "a", granted).unwrap();
+    }
+    node.change(1, "a", share("10%")).unwrap();
+    node.run(1, "b", ["40%", "", ""]).unwrap();
+    assert_refused!(node.change(1, "a", share("70%")), OverQuota);
+}
+
+#[test]
+fn a_later_process_with_a_members_pid_is_no_member() {
+    let mut node = Node::new(1);
+    node.run(1, "a", ["30%", "", ""]).unwrap();
+    let member = *node.registry.job("a").unwrap().processes.first().unwrap();
+    assert!(node.registry.job_of(member, 1).is_some());
+    assert!(node.registry.job_of(Process { started: member.started + 1, ..member }, 1).is_none());
+}
+
+#[test]
+fn an_ordinary_user_has_only_so_many_jobs() {
+    let mut node = Node::new(1);
+    node.registry.config.users.max_jobs = 1;
+    for (uid, name) in [(1, "a"), (2, "b"), (ADMIN, "c"), (ADMIN, "d")] {
+        node.run(uid, name, ["", "", ""]).unwrap();
+    }
+    assert_refused!(node.run(1, "e", ["", "", ""]), TooManyJobs);
+}
+
+#[test]
+fn a_gpu_is_let_go_of_only_when_it_is_drained_and_empty() {
+    let mut node = Node::new(2);
+    node.run(ADMIN, "a", ["", "", ""]).unwrap();
+    let [admin, user] = [ADMIN, 1].map(|uid| node.caller(uid));
+    assert_refused!(node.registry.drain(&user, "1", true), AdminOnly);
+    for gpu in ["0", "1"] {
+        node.registry.drain(&admin, gpu, true).unwrap();
+    }
+    assert_eq!(node.registry.orders().release, ["GPU-1".into()].into());
+    assert_refused!(node.run(ADMIN, "b", ["", "", ""]), Closed);
+}
+
+#[test]
+fn a_card_that_has_been_replaced_gives_way_to_the_new_one() {
+    let mut node = Node::new(1);
+    let new = Seen { card: Card { uuid: "GPU-new".into(), ..seen(0).card }, ..seen(0) };
+    node.registry.observe(Reading { gpus: vec![new], trouble: vec![] });
+    assert_eq!(node.run(ADMIN, "a", ["", "", ""]).unwrap(), "GPU-new");
+    assert_eq!(node.registry.gpu("0").unwrap().card.uuid, "GPU-new");
+    assert_eq!(node.registry.status(None).unwrap().gpus.len(), 1);
 }

@@ -7,36 +7,45 @@ use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 
 use super::Shared;
-use crate::engine::send_welcome;
+use super::peers::{Lane, Peer};
+use crate::engine::Link;
+use crate::registry::Refusal;
 
-pub(super) async fn greet(mut stream: UnixStream, shared: &Shared) -> io::Result<()> {
+pub(super) async fn greet(mut stream: UnixStream, peer: Peer, shared: &Shared) -> io::Result<()> {
     let mut header = [0; HEADER_LEN];
     stream.read_exact(&mut header).await?;
     let mut body = vec![0; handshake::body_len(header)?];
     stream.read_exact(&mut body).await?;
     let hello: Hello = handshake::decode(&body)?;
 
-    let peer = stream.peer_cred().ok();
     let socket = stream.into_std()?;
+    let link = match peer.check_place().and_then(|()| peer.shim_place()) {
+        Ok(place) => Link::new(socket, Some(place)),
+        Err(refusal) => return Link::new(socket, None).send(&refusing(refusal), &[]),
+    };
     if hello.version != VERSION {
         let reason = format!(
             "this shim speaks version {}, and gpoold version {VERSION}. Upgrade and restart gpoold",
             hello.version
         );
-        return send_welcome(&socket, &Welcome::refusing(reason), &[]);
+        return link.send(&Welcome::refusing(reason), &[]);
     }
-    let answer = move |shared: &Shared| {
-        let (welcome, socket) = match shared.caller(peer) {
-            Err(refusal) => (Err(refusal), socket),
+    let answer = move |shared: &Shared, peer: &Peer| {
+        let (welcome, link) = match shared.caller(peer) {
+            Err(refusal) => (Err(refusal), link),
             Ok(caller) if hello.only_asking => {
-                (shared.registry.lock().describe(&caller, &hello.gpu_uuid), socket)
+                (shared.registry.lock().describe(&caller, &hello), link)
             }
-            Ok(caller) => match shared.registry.lock().attach(&caller, &hello.gpu_uuid, socket) {
+            Ok(caller) => match shared.registry.lock().attach(&caller, &hello, link) {
                 Ok(()) => return Ok(()),
-                Err((refusal, socket)) => (Err(refusal), socket),
+                Err((refusal, link)) => (Err(refusal), link),
             },
         };
-        send_welcome(&socket, &welcome.unwrap_or_else(Welcome::refusing), &[])
+        link.send(&welcome.unwrap_or_else(refusing), &[])
     };
-    shared.blocking(answer).await
+    shared.blocking(peer, Lane::Arrivals, answer).await
+}
+
+fn refusing(refusal: Refusal) -> Welcome {
+    Welcome { denied: refusal.denies(), ..Welcome::refusing(refusal) }
 }

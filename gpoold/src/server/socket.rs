@@ -3,20 +3,37 @@
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
-use std::os::unix::net::{SocketAddr, UnixListener};
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
-use anyhow::anyhow;
+use anyhow::{Context, anyhow};
+use listenfd::ListenFd;
 
 pub struct Socket {
     path: PathBuf,
     listener: UnixListener,
     /// Held while the daemon lives. Whoever has it knows that a socket at the path is a dead one.
-    _lock: File,
+    /// There is none if the socket is systemd's.
+    lock: Option<File>,
 }
 
 impl Socket {
-    pub fn bind(path: &Path) -> anyhow::Result<Self> {
+    /// The socket that systemd has passed, or else a new one at `path`.
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        const WRONG: &str = "systemd passed something other than a unix socket with a path. Check \
+                             ListenStream= in gpoold.socket";
+        let Some(listener) = ListenFd::from_env().take_unix_listener(0).context(WRONG)? else {
+            return Self::bind(path);
+        };
+        listener.set_nonblocking(true)?;
+        let passed = listener.local_addr()?.as_pathname().context(WRONG)?.to_owned();
+        if passed != path {
+            tracing::warn!(?passed, configured = ?path, "gpoold.socket overrides the configured socket");
+        }
+        Ok(Self { path: passed, listener, lock: None })
+    }
+
+    fn bind(path: &Path) -> anyhow::Result<Self> {
         Self::try_bind(path).map_err(|error| {
             let remedy = match error.kind() {
                 io::ErrorKind::AddrInUse => "Stop that one, or choose another path with --socket",
@@ -47,13 +64,18 @@ impl Socket {
             TryLockError::Error(error) => error,
         })?;
         if existing.is_some() {
+            // systemd listens for its gpoold without taking the lock.
+            if UnixStream::connect(path).is_ok() {
+                let why = "another gpoold is running there, or gpoold.socket is";
+                return Err(io::Error::new(io::ErrorKind::AddrInUse, why));
+            }
             fs::remove_file(path)?;
         }
         let listener = UnixListener::bind_addr(&address)?;
         // Every user may connect. What they may do is decided request by request.
         fs::set_permissions(path, Permissions::from_mode(0o666))?;
         listener.set_nonblocking(true)?;
-        Ok(Self { path: path.into(), listener, _lock: lock })
+        Ok(Self { path: path.into(), listener, lock: Some(lock) })
     }
 
     pub fn path(&self) -> &Path {
@@ -67,6 +89,8 @@ impl Socket {
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
+        if self.lock.is_some() {
+            let _ = fs::remove_file(&self.path);
+        }
     }
 }

@@ -1,227 +1,239 @@
-//! Jobs on disk. Only this module knows sled.
+//! What outlives the daemon: jobs, and GPUs that are closed.
 //!
-//! The store exists so that jobs keep their terms when the daemon restarts. No job outlives the
-//! machine, so a change is safe once the kernel has it, and nothing here waits for an fsync.
+//! All records are kept in memory, and a thread of the store's own copies changes to the `disk`. So
+//! nothing waits for the disk but the answer to a change, and changes that come together share an fsync.
 
+mod disk;
 mod record;
+#[cfg(test)]
+mod tests;
 
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
-use std::{fs, io, panic, thread};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
-use anyhow::{anyhow, bail};
+use parking_lot::{Condvar, Mutex};
+use serde::Serialize;
+use serde_json::json;
+use tokio::sync::watch;
 
-use self::record::Record;
+use self::disk::{Disk, FORMAT, Records};
+use self::record::{GpuRecord, Record};
 use crate::process;
-use crate::registry::Job;
-
-/// The layout of keys and records that this release writes. It is kept in a file beside the
-/// database, so that an older release can refuse a newer store without opening it.
-const FORMAT: u32 = 1;
-
-/// sled's lock can outlast the process that held it by a moment.
-const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+use crate::registry::{Closure, Job};
 
 const JOBS: &[u8] = b"job/";
+const GPUS: &[u8] = b"gpu/";
+
+/// How often a disk that cannot be written is tried again.
+const RETRY: Duration = Duration::from_secs(2);
+/// How long an answer waits for the disk.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Store {
-    db: sled::Db,
+    shared: Arc<Shared>,
+    writer: Option<JoinHandle<()>>,
     boot: String,
-    /// What was lost when the store was opened.
+    /// The records that could not be read.
+    unreadable: Vec<String>,
+}
+
+/// A way to wait for the disk without holding the store.
+#[derive(Clone)]
+pub struct Receipts(Arc<Shared>);
+
+struct Shared {
+    state: Mutex<State>,
+    changed: Condvar,
+    /// The last version that the writer is done with.
+    written: watch::Sender<u64>,
+}
+
+#[derive(Default)]
+struct State {
+    records: Records,
+    unwritten: BTreeSet<Vec<u8>>,
+    /// Counts changes.
+    version: u64,
+    /// What has been set aside.
     damage: Vec<String>,
-    /// Why the last write failed.
+    /// Why the disk is behind, while it is.
     failure: Option<String>,
+    closing: bool,
 }
 
 impl Store {
     pub fn open(dir: &Path) -> anyhow::Result<Self> {
-        let unusable = |error: io::Error| {
-            anyhow!(
-                "cannot keep state in {}: {error}. Choose a folder that this user can write, with \
-                 --state-dir",
-                dir.display()
-            )
-        };
-        fs::create_dir_all(dir).map_err(unusable)?;
-        let format_file = dir.join("format");
-        match fs::read_to_string(&format_file).ok().and_then(|text| text.trim().parse().ok()) {
-            Some(FORMAT) => {}
-            Some(newer) => bail!(
-                "the state in {} has format {newer}, and this gpoold reads format {FORMAT}. \
-                 Upgrade gpoold, or choose another folder with --state-dir",
-                dir.display()
-            ),
-            None => fs::write(&format_file, format!("{FORMAT}\n")).map_err(unusable)?,
-        }
-
-        let path = dir.join("store");
-        let mut damage = Vec::new();
-        let opened = open_db(&path).or_else(|fault| match fault {
-            Fault::Damaged(why) => {
-                let aside = set_aside(&path).map_err(Fault::Io)?;
-                damage.push(format!(
-                    "the store was damaged ({why}) and is set aside as {}; jobs from before have \
-                     lost their names, shares and limits",
-                    aside.display()
-                ));
-                open_db(&path)
-            }
-            fault => Err(fault),
+        let (disk, records) = Disk::open(dir)?;
+        let mut state = State { records, ..State::default() };
+        state.note(&disk);
+        let shared = Arc::new(Shared {
+            state: Mutex::new(state),
+            changed: Condvar::new(),
+            written: watch::Sender::new(0),
         });
-        let db = opened.map_err(|fault| match fault {
-            Fault::Locked => anyhow!(
-                "another gpoold keeps its state in {}. Stop it, or choose another folder with \
-                 --state-dir",
-                dir.display()
-            ),
-            Fault::Io(error) => unusable(error),
-            Fault::Damaged(why) => unusable(io::Error::other(why)),
-        })?;
-        damage.iter().for_each(|warning| tracing::error!("{warning}"));
-        Ok(Self { db, boot: process::boot_id(), damage, failure: None })
+        let writing = shared.clone();
+        let writer =
+            thread::Builder::new().name("store".into()).spawn(move || writing.write(disk))?;
+        Ok(Self { shared, writer: Some(writer), boot: process::boot_id(), unreadable: Vec::new() })
     }
 
-    /// The jobs of this boot. A record that cannot be read is left where it is.
+    /// The jobs of this boot. The rest are forgotten.
     pub fn jobs(&mut self) -> Vec<Job> {
-        let mut jobs = Vec::new();
-        for entry in self.db.scan_prefix(JOBS) {
-            let Ok((key, value)) = entry else { break };
-            match Record::decode(&value).and_then(|record| record.into_job(&self.boot)) {
-                Ok(Some(job)) => jobs.push(job),
-                Ok(None) => self.note(self.db.remove(key).map(drop)),
-                Err(error) => {
-                    let warning = format!("a stored job cannot be read, and is ignored: {error}");
-                    tracing::error!("{warning}");
-                    self.damage.push(warning);
-                }
-            }
-        }
-        jobs
+        let boot = self.boot.clone();
+        let read = self.read(JOBS, |value| Record::decode(value)?.into_job(&boot));
+        let (live, ended): (Vec<_>, Vec<_>) = read.into_iter().partition(|(_, job)| job.is_some());
+        ended.into_iter().for_each(|(name, _)| self.set([JOBS, &name].concat(), None::<()>));
+        live.into_iter().filter_map(|(_, job)| job).collect()
     }
 
-    /// Writes within half a second, or at the next [`Store::flush`].
+    /// By UUID.
+    pub fn closures(&mut self) -> BTreeMap<String, Closure> {
+        let read = self.read(GPUS, |value| Ok(serde_json::from_slice::<GpuRecord>(value)?.into()));
+        read.into_iter().map(|(uuid, it)| (String::from_utf8_lossy(&uuid).into(), it)).collect()
+    }
+
     pub fn put(&mut self, job: &Job) {
-        let record = Record::new(job, &self.boot).encode();
-        self.note(self.db.insert(key(job), record).map(drop));
+        self.set(key(job), Some(Record::new(job, &self.boot)));
     }
 
     pub fn remove(&mut self, job: &Job) {
-        self.note(self.db.remove(key(job)).map(drop));
+        self.set(key(job), None::<()>);
     }
 
-    pub fn flush(&mut self) {
-        self.note(self.db.flush().map(drop));
+    pub fn put_closure(&mut self, uuid: &str, closure: Option<&Closure>) {
+        self.set([GPUS, uuid.as_bytes()].concat(), closure.map(GpuRecord::from));
+    }
+
+    /// Every record, as JSON. One that is not JSON is given as text.
+    pub fn export(&self) -> String {
+        let records = self.shared.state.lock().records.clone();
+        let value = |bytes: &[u8]| {
+            serde_json::from_slice(bytes).unwrap_or_else(|_| json!(String::from_utf8_lossy(bytes)))
+        };
+        let under =
+            |prefix| records.iter().filter_map(move |(k, v)| Some((k.strip_prefix(prefix)?, v)));
+        let jobs: Vec<_> = under(JOBS).map(|(_, record)| value(record)).collect();
+        let gpus: BTreeMap<_, _> = under(GPUS)
+            .map(|(uuid, record)| (String::from_utf8_lossy(uuid), value(record)))
+            .collect();
+        format!("{:#}", json!({"format": FORMAT, "jobs": jobs, "gpus": gpus}))
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        self.damage.iter().chain(&self.failure).cloned().collect()
+        let state = self.shared.state.lock();
+        state.damage.iter().chain(&self.unreadable).chain(&state.failure).cloned().collect()
     }
 
-    /// A failed write must not stop scheduling, so it becomes a warning. The warning stays: a later
-    /// write that works does not bring back the one that was lost.
-    fn note(&mut self, written: sled::Result<()>) {
-        if let (Err(error), None) = (written, &self.failure) {
-            let warning = format!(
-                "the store cannot be written ({error}); changes take effect but will not survive \
-                 a restart of gpoold"
-            );
-            tracing::error!("{warning}");
-            self.failure = Some(warning);
+    pub fn receipts(&self) -> Receipts {
+        Receipts(self.shared.clone())
+    }
+
+    /// A record that cannot be read is reported, and left where it is.
+    fn read<T>(
+        &mut self,
+        prefix: &[u8],
+        decode: impl Fn(&[u8]) -> anyhow::Result<T>,
+    ) -> Vec<(Vec<u8>, T)> {
+        let mut read = Vec::new();
+        for (key, value) in &self.shared.state.lock().records {
+            match key.strip_prefix(prefix).map(|name| (name, decode(value))) {
+                Some((name, Ok(item))) => read.push((name.to_vec(), item)),
+                Some((_, Err(error))) => {
+                    let warning =
+                        format!("a stored record cannot be read, and is ignored: {error}");
+                    tracing::error!(warning);
+                    self.unreadable.push(warning);
+                }
+                None => {}
+            }
         }
+        read
+    }
+
+    fn set(&mut self, key: Vec<u8>, record: Option<impl Serialize>) {
+        let value = record.map(|it| serde_json::to_vec(&it).expect("keys are strings"));
+        let mut state = self.shared.state.lock();
+        if state.records.get(&key) == value.as_ref() {
+            return;
+        }
+        match value {
+            Some(value) => state.records.insert(key.clone(), value),
+            None => state.records.remove(&key),
+        };
+        state.unwritten.insert(key);
+        state.version += 1;
+        self.shared.changed.notify_one();
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.shared.state.lock().closing = true;
+        self.shared.changed.notify_one();
+        let _ = self.writer.take().map(JoinHandle::join);
+    }
+}
+
+impl Receipts {
+    /// Waits until every change so far is on disk, or says why it is not.
+    pub async fn on_disk(&self) -> Result<(), String> {
+        let (version, mut written) = (self.0.state.lock().version, self.0.written.subscribe());
+        let waited = tokio::time::timeout(PATIENCE, written.wait_for(|at| *at >= version));
+        if waited.await.is_err() {
+            return Err(format!("the disk has not taken this change in {PATIENCE:?}"));
+        }
+        self.0.state.lock().failure.clone().map_or(Ok(()), Err)
+    }
+}
+
+impl Shared {
+    fn write(&self, mut disk: Disk) {
+        let mut state = self.state.lock();
+        loop {
+            while state.unwritten.is_empty() && !state.closing {
+                if state.failure.is_none() {
+                    self.changed.wait(&mut state);
+                } else if self.changed.wait_for(&mut state, RETRY).timed_out() {
+                    break;
+                }
+            }
+            let (version, closing) = (state.version, state.closing);
+            let keys = std::mem::take(&mut state.unwritten);
+            let changes: Vec<_> =
+                keys.into_iter().map(|key| (state.records.get(&key).cloned(), key)).collect();
+            drop(state);
+            disk.write(changes, || self.state.lock().records.clone());
+            state = self.state.lock();
+            state.note(&disk);
+            self.written.send_replace(version);
+            if closing {
+                return;
+            }
+        }
+    }
+}
+
+impl State {
+    fn note(&mut self, disk: &Disk) {
+        let failure = disk.failure().map(|error| {
+            format!(
+                "the store cannot be written ({error}). Until it can, changes take effect but will \
+                 not survive a restart of gpoold"
+            )
+        });
+        match (&self.failure, &failure) {
+            (None, Some(failure)) => tracing::error!("{failure}"),
+            (Some(_), None) => tracing::info!("the store can be written again, and is up to date"),
+            _ => {}
+        }
+        disk.damage[self.damage.len()..].iter().for_each(|warning| tracing::error!("{warning}"));
+        (self.damage, self.failure) = (disk.damage.clone(), failure);
     }
 }
 
 fn key(job: &Job) -> Vec<u8> {
     [JOBS, &job.key.0.to_be_bytes()].concat()
-}
-
-enum Fault {
-    Locked,
-    Io(io::Error),
-    Damaged(String),
-}
-
-fn open_db(path: &Path) -> Result<sled::Db, Fault> {
-    let deadline = Instant::now() + LOCK_PATIENCE;
-    loop {
-        // sled can panic on a damaged store, when it opens it or when it first reads a page.
-        let opened = panic::catch_unwind(|| {
-            let db = sled::Config::new().path(path).cache_capacity(4 << 20).open()?;
-            db.iter().try_for_each(|entry| entry.map(drop))?;
-            Ok(db)
-        });
-        match opened.map_err(|_| Fault::Damaged("sled panicked".into()))? {
-            Ok(db) => return Ok(db),
-            Err(sled::Error::Io(error)) if error.to_string().contains("could not acquire lock") => {
-                if Instant::now() > deadline {
-                    return Err(Fault::Locked);
-                }
-                thread::sleep(Duration::from_millis(20));
-            }
-            Err(sled::Error::Io(error)) if error.raw_os_error().is_some() => {
-                return Err(Fault::Io(error));
-            }
-            Err(error) => return Err(Fault::Damaged(error.to_string())),
-        }
-    }
-}
-
-fn set_aside(path: &Path) -> io::Result<PathBuf> {
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    let aside = path.with_extension(format!("damaged-{}", now.as_millis()));
-    fs::rename(path, &aside)?;
-    Ok(aside)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::record::tests::released_job;
-    use super::*;
-
-    #[test]
-    fn jobs_are_kept_until_they_are_removed() {
-        let dir = tempfile::tempdir().unwrap();
-        let mut store = Store::open(dir.path()).unwrap();
-        store.put(&released_job());
-        drop(store);
-
-        let mut store = Store::open(dir.path()).unwrap();
-        assert_eq!(store.jobs(), [released_job()]);
-        store.remove(&released_job());
-        assert_eq!(store.jobs(), []);
-        assert_eq!(store.warnings(), [""; 0]);
-    }
-
-    #[test]
-    fn a_damaged_store_is_set_aside() {
-        let dir = tempfile::tempdir().unwrap();
-        drop(Store::open(dir.path()).unwrap());
-        fs::write(dir.path().join("store/conf"), "not what sled wrote").unwrap();
-
-        let store = Store::open(dir.path()).unwrap();
-        assert!(store.warnings()[0].contains("set aside"));
-        let mut entries = fs::read_dir(dir.path()).unwrap().map(|entry| entry.unwrap().path());
-        let aside = entries.find(|path| path.to_str().unwrap().contains("damaged")).unwrap();
-        assert_eq!(fs::read(aside.join("conf")).unwrap(), b"not what sled wrote");
-    }
-
-    #[test]
-    fn an_unreadable_record_is_reported_and_kept() {
-        let dir = tempfile::tempdir().unwrap();
-        let mut store = Store::open(dir.path()).unwrap();
-        store.db.insert(b"job/x", &b"{\"version\":\"9\"}"[..]).unwrap();
-        store.put(&released_job());
-        assert_eq!(store.jobs(), [released_job()]);
-        assert!(store.warnings()[0].contains("cannot be read"));
-        assert!(store.db.contains_key(b"job/x").unwrap());
-    }
-
-    #[test]
-    fn a_newer_store_is_refused_untouched() {
-        let dir = tempfile::tempdir().unwrap();
-        fs::write(dir.path().join("format"), "2\n").unwrap();
-        let refusal = Store::open(dir.path()).err().unwrap().to_string();
-        assert!(refusal.contains("has format 2") && refusal.contains("Upgrade"), "{refusal}");
-        assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
-    }
 }

@@ -1,4 +1,4 @@
-//! A job as it is stored: JSON with a version. These types are apart from the live ones so that no
+//! Jobs and GPUs as they are stored: JSON with a version. These types are apart from the live ones so that no
 //! refactoring can change what is on disk. A new shape is a new variant of [`Record`].
 
 use std::collections::BTreeMap;
@@ -9,7 +9,7 @@ use gpool_scheduler::JobId;
 use serde::{Deserialize, Serialize};
 
 use crate::process::Process;
-use crate::registry::{Job, Pause, Place, Terms};
+use crate::registry::{Closure, Job, Pause, Place, Terms};
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "version")]
@@ -33,6 +33,30 @@ pub struct JobV1 {
     gpus: BTreeMap<String, PlaceV1>,
     /// Pids and start times.
     processes: Vec<(u32, u64)>,
+    #[serde(default)]
+    has_ceiling: bool,
+    #[serde(default)]
+    overseen: bool,
+}
+
+/// Why a GPU takes no new jobs. It outlasts a boot.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "version")]
+pub enum GpuRecord {
+    #[serde(rename = "1")]
+    V1 { drained: bool, fault: Option<String> },
+}
+
+impl From<&Closure> for GpuRecord {
+    fn from(closure: &Closure) -> Self {
+        Self::V1 { drained: closure.drained, fault: closure.fault.clone() }
+    }
+}
+
+impl From<GpuRecord> for Closure {
+    fn from(GpuRecord::V1 { drained, fault }: GpuRecord) -> Self {
+        Self { drained, fault }
+    }
 }
 
 /// What is reserved for the job on a GPU.
@@ -73,11 +97,9 @@ impl Record {
             paused_by_admin: job.pause == Some(Pause::ByAdmin),
             gpus: job.gpus.iter().map(reserved).collect(),
             processes: job.processes.iter().map(|process| (process.pid, process.started)).collect(),
+            has_ceiling: job.has_ceiling,
+            overseen: job.overseen,
         })
-    }
-
-    pub fn encode(&self) -> Vec<u8> {
-        serde_json::to_vec(self).expect("a record has only strings for keys")
     }
 
     pub fn decode(bytes: &[u8]) -> anyhow::Result<Self> {
@@ -110,6 +132,8 @@ impl Record {
                 .iter()
                 .map(|&(pid, started)| Process { pid, started })
                 .collect(),
+            has_ceiling: job.has_ceiling,
+            overseen: job.overseen,
         }))
     }
 }
@@ -149,7 +173,7 @@ pub(super) mod tests {
         "granted":{"share":0.3,"cap":null,"memory_bytes":null,"memory_fraction":0.25},
         "paused":true,"paused_by_admin":true,"gpus":{"GPU-a":{"time":true,"memory":true},
         "GPU-b":{"time":false,"memory":false},"GPU-c":{"time":true,"memory":false}},
-        "processes":[[41,99]]}"#;
+        "processes":[[41,99]],"has_ceiling":true,"overseen":true}"#;
 
     pub fn released_job() -> Job {
         Job {
@@ -177,6 +201,8 @@ pub(super) mod tests {
             ]
             .into(),
             processes: [Process { pid: 41, started: 99 }].into(),
+            has_ceiling: true,
+            overseen: true,
         }
     }
 

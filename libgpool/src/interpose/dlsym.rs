@@ -8,7 +8,7 @@ use std::arch::naked_asm;
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Entry, Hook, loader};
+use super::{Entry, Hook, loader, twin};
 use crate::hooks;
 
 /// Returned in two registers.
@@ -82,7 +82,8 @@ fn answer(handle: *mut c_void, hook: &Hook) -> Option<usize> {
         return None;
     }
     let found = loader::find(glibc, handle, name)?;
-    if found == hook.address(Entry::Export) && hook.next().is_none() {
+    let is_shims = found == hook.address(Entry::Export) || twin::is_in_first(found);
+    if is_shims && hook.next().is_none() {
         // Only the shim has this name, so the application must not find it. This look-up fails, and
         // leaves the error that `dlerror` should give.
         // SAFETY: the name is a C string.
@@ -90,7 +91,7 @@ fn answer(handle: *mut c_void, hook: &Hook) -> Option<usize> {
             std::hint::black_box(unsafe { glibc(libc::RTLD_NEXT, name.as_ptr()) }) as usize
         );
     }
-    if Some(found) != hook.driver.address() {
+    if Some(found) != hook.driver.address() || !twin::is_first() {
         return None;
     }
     match loader::find(next, handle, name)? {

@@ -79,6 +79,15 @@ pub fn next(name: &CStr) -> Option<usize> {
     find(glibc_dlsym()?, libc::RTLD_NEXT, name)
 }
 
+/// The definition that the program itself would get. `RTLD_DEFAULT` would look in the shim first,
+/// because the shim is linked with `-Bsymbolic`.
+pub fn first(name: &CStr) -> Option<usize> {
+    static PROGRAM: Found = Found::new();
+    // SAFETY: with a null name it loads nothing, and gives the program's own handle.
+    let program = PROGRAM.get(|| found(unsafe { libc::dlopen(ptr::null(), libc::RTLD_LAZY) }))?;
+    find(glibc_dlsym()?, program as *mut c_void, name)
+}
+
 pub fn find(dlsym: Dlsym, handle: *mut c_void, name: &CStr) -> Option<usize> {
     // SAFETY: the handle is a pseudo-handle, the loader's or the application's, and the name is a C
     // string. The call is not in tail position, so glibc sees the shim as its caller.
@@ -117,6 +126,15 @@ fn as_dlsym(address: usize) -> Dlsym {
 
 /// Whether a library exports a symbol at exactly this address.
 pub fn is_exported(address: usize) -> bool {
+    describe(address).is_some_and(|info| info.dli_saddr as usize == address)
+}
+
+/// Where the library that has this address begins.
+pub fn library_of(address: usize) -> Option<usize> {
+    describe(address).map(|info| info.dli_fbase as usize)
+}
+
+fn describe(address: usize) -> Option<libc::Dl_info> {
     let mut info = libc::Dl_info {
         dli_fname: ptr::null(),
         dli_fbase: ptr::null_mut(),
@@ -125,5 +143,5 @@ pub fn is_exported(address: usize) -> bool {
     };
     // SAFETY: `dladdr` only compares the address, and `info` is live.
     let known = unsafe { libc::dladdr(address as *const c_void, &mut info) };
-    known != 0 && info.dli_saddr as usize == address
+    (known != 0).then_some(info)
 }

@@ -7,9 +7,10 @@
 mod dlsym;
 mod loader;
 pub mod resolver;
+mod twin;
 
 use std::cell::Cell;
-use std::ffi::CStr;
+use std::ffi::{CStr, c_char};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -98,7 +99,7 @@ impl Hook {
         };
         let Some(target) = target else { return self.not_found() };
         let forward = || forward(target);
-        if nested {
+        if nested || !twin::is_first() {
             return forward();
         }
         let call = Call { forward: &forward, per_thread: self.per_thread, result: Cell::new(None) };
@@ -126,6 +127,13 @@ impl Hook {
             next => Some(next),
         }
     }
+}
+
+/// AddressSanitizer stops a program if any library is loaded ahead of its own, lest that one hide
+/// `malloc` from it. The shim does not, and says so here. A program's own options come first.
+#[unsafe(no_mangle)]
+extern "C" fn __asan_default_options() -> *const c_char {
+    c"verify_asan_link_order=0".as_ptr()
 }
 
 pub const fn c_name(name: &'static str) -> &'static CStr {

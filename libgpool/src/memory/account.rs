@@ -15,7 +15,7 @@ use super::overhead::Watch;
 use super::pools;
 use crate::abi::{OUT_OF_MEMORY, Status};
 use crate::process::{self, Gpu};
-use crate::session::{Seat, Slice};
+use crate::session::{Seat, Slice, Waiter};
 use crate::{lock, say};
 
 /// The longest wait for the daemon to work out the room on the card, or to measure a context.
@@ -115,7 +115,7 @@ impl Gpu {
     pub fn reserve(&self, bytes: u64, used_for: Use) -> Option<Change<'_>> {
         // The job's other processes may have moved to a new daemon's page, where the old one's sums
         // would miss them.
-        self.rejoin();
+        self.rejoin(Waiter::Application);
         self.check_overhead(Some(bytes));
         let refused = match self.try_reserve(bytes, used_for) {
             Ok(change) => return Some(change),

@@ -28,7 +28,7 @@ pub fn total(call: &Call<'_>, total: Ptr<usize>, device: Device) -> Status {
     let status = call.run();
     let slice = || match process::get().joined(device) {
         Some(gpu) => gpu.slice(),
-        None => session::slice(&driver::uuid(device)?),
+        None => session::slice(&driver::uuid(device)?, true),
     };
     if let Some(slice) = (status == SUCCESS).then(slice).flatten() {
         total.set(slice.limit as usize);

@@ -1,32 +1,43 @@
 //! The shim's side of the handshake. Every step has a timeout.
 
 use std::io::{self, Read};
+use std::mem;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::path::Path;
 use std::time::Duration;
-use std::{fmt, mem};
 
 use gpool_wire::handshake::{self, HEADER_LEN, Hello, VERSION, Welcome};
 use gpool_wire::sys::{self, Nanos, SECOND};
 
-use super::Seat;
+use super::{Seat, site};
 
 const PATIENCE: Nanos = 3 * SECOND;
 
 pub enum Failure {
     Unreachable(io::Error),
     Refused(String),
+    /// Refused, and not to use the GPU at all.
+    Denied(String),
 }
 
 impl Failure {
+    pub fn is_silence(&self) -> bool {
+        matches!(self, Self::Unreachable(error) if error.kind() == io::ErrorKind::TimedOut)
+    }
+
     /// Whether trying again at once would only waste time: the daemon has said no, or hangs.
     pub fn is_lasting(&self) -> bool {
+        self.is_silence() || !matches!(self, Self::Unreachable(_))
+    }
+
+    pub fn describe(&self, socket: &Path) -> String {
         match self {
-            Self::Unreachable(error) => error.kind() == io::ErrorKind::TimedOut,
-            Self::Refused(_) => true,
+            Self::Unreachable(error) => format!("no gpoold answers at {socket:?}: {error}"),
+            Self::Refused(reason) | Self::Denied(reason) => {
+                format!("gpoold refused this process: {reason}")
+            }
         }
     }
 }
@@ -37,40 +48,22 @@ impl From<io::Error> for Failure {
     }
 }
 
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unreachable(error) => {
-                write!(f, "no gpoold answers at {}: {error}", socket_path().display())
-            }
-            Self::Refused(reason) => write!(f, "gpoold refused this process: {reason}"),
-        }
-    }
-}
-
-pub fn join(uuid: &str) -> Result<Seat, Failure> {
-    let (socket, welcome, file) = exchange(uuid, false)?;
+pub fn join(socket: &Path, uuid: &str) -> Result<Seat, Failure> {
+    let (socket, welcome, file) = exchange(socket, hello(uuid))?;
     let file = file.ok_or_else(|| io::Error::other("its page did not arrive"))?;
     Ok(Seat::new(socket.into(), file, welcome.slot as usize)?)
 }
 
-pub fn ask(uuid: &str) -> Result<Welcome, Failure> {
-    Ok(exchange(uuid, true)?.1)
+pub fn ask(uuid: &str, for_cuda: bool) -> Result<Welcome, Failure> {
+    Ok(exchange(site::socket(uuid), Hello { only_asking: true, for_cuda, ..hello(uuid) })?.1)
 }
 
-/// Read once, on one of the application's threads: the shim's own must not race with its `setenv`.
-fn socket_path() -> &'static Path {
-    static PATH: OnceLock<PathBuf> = OnceLock::new();
-    PATH.get_or_init(|| {
-        let named = std::env::var_os(gpool_wire::env::SOCKET).filter(|path| !path.is_empty());
-        named.map_or_else(|| gpool_wire::DEFAULT_SOCKET.into(), PathBuf::from)
-    })
+fn hello(uuid: &str) -> Hello {
+    let request = site::request().unwrap_or_default().into();
+    Hello { version: VERSION, gpu_uuid: uuid.into(), request, ..Hello::default() }
 }
 
-fn exchange(
-    uuid: &str,
-    only_asking: bool,
-) -> Result<(UnixStream, Welcome, Option<OwnedFd>), Failure> {
+fn exchange(path: &Path, hello: Hello) -> Result<(UnixStream, Welcome, Option<OwnedFd>), Failure> {
     // SAFETY: it takes no pointers.
     let fd =
         checked(unsafe { libc::socket(libc::AF_UNIX, libc::SOCK_STREAM | libc::SOCK_CLOEXEC, 0) }
@@ -79,8 +72,8 @@ fn exchange(
     let socket = unsafe { UnixStream::from_raw_fd(fd as RawFd) };
     let timed = Timed { socket: &socket, deadline: sys::now() + PATIENCE };
 
-    timed.retry(|| connect(&socket, socket_path()))?;
-    let hello = handshake::frame(&Hello { version: VERSION, gpu_uuid: uuid.into(), only_asking })?;
+    timed.retry(|| connect(&socket, path))?;
+    let hello = handshake::frame(&hello)?;
     let send = || {
         // SAFETY: the pointer and the length are those of `hello`.
         checked(unsafe {
@@ -98,6 +91,7 @@ fn exchange(
 
     let welcome: Welcome = handshake::decode(&body)?;
     match welcome.refusal {
+        Some(reason) if welcome.denied => Err(Failure::Denied(reason)),
         Some(reason) => Err(Failure::Refused(reason)),
         None => Ok((socket, welcome, file)),
     }

@@ -1,4 +1,4 @@
-//! What a job's environment may tell the shim. The daemon believes none of it.
+//! What a job's environment may tell the shim. None of it grants anything.
 
 /// The path of the daemon's socket.
 pub const SOCKET: &str = "GPOOL_SOCKET";
@@ -6,6 +6,13 @@ pub const SOCKET: &str = "GPOOL_SOCKET";
 /// The job's memory limits when it started, as `UUID=BYTES,…`. A process that starts while no
 /// daemon answers holds itself to these.
 pub const MEMORY_LIMITS: &str = "GPOOL_MEMORY_LIMITS";
+
+/// What the job asked for when it started. The shim hands it to the daemon unread, and a daemon that
+/// has no record of the job takes it as it would any other request of that user's.
+pub const REQUEST: &str = "GPOOL_REQUEST";
+
+/// Not empty if the job has been told that no daemon answers, so that its processes need not say so.
+pub const WARNED: &str = "GPOOL_WARNED";
 
 /// The value of [`MEMORY_LIMITS`] for these GPUs and limits.
 pub fn write_limits<'a>(limits: impl Iterator<Item = (&'a str, u64)>) -> String {

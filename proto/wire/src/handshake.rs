@@ -25,6 +25,12 @@ pub struct Hello {
     /// Ask about the job's memory without starting to use the GPU. No page comes back.
     #[prost(bool, tag = "3")]
     pub only_asking: bool,
+    /// The value of [`crate::env::REQUEST`].
+    #[prost(string, tag = "4")]
+    pub request: String,
+    /// One that is only asking does so for CUDA, and so may be about to become a job. A monitor does not.
+    #[prost(bool, tag = "5")]
+    pub for_cuda: bool,
 }
 
 /// From the daemon. Unless it refuses or was only asked, the page's descriptor comes with it.
@@ -45,6 +51,9 @@ pub struct Welcome {
     /// The job's processes on this GPU, as NVML numbers them. Only for one that is only asking.
     #[prost(uint32, repeated, tag = "6")]
     pub pids: Vec<u32>,
+    /// With a refusal: the process must not start to use the GPU. Otherwise it runs unmanaged.
+    #[prost(bool, tag = "7")]
+    pub denied: bool,
 }
 
 impl Welcome {
@@ -82,14 +91,24 @@ fn checked_len(length: usize) -> io::Result<usize> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     #[test]
     fn the_released_hello_keeps_its_bytes() {
-        let hello = Hello { version: 1, gpu_uuid: "GPU-1".into(), only_asking: true };
-        let released = b"gpool\0\x0b\0\x08\x01\x12\x05GPU-1\x18\x01";
+        let hello = Hello {
+            version: 1,
+            gpu_uuid: "GPU-1".into(),
+            only_asking: true,
+            request: "r".into(),
+            for_cuda: true,
+        };
+        let released = b"gpool\0\x10\0\x08\x01\x12\x05GPU-1\x18\x01\x22\x01r\x28\x01";
         assert_eq!(frame(&hello).unwrap(), released);
-        assert_eq!(body_len(released[..HEADER_LEN].try_into().unwrap()).unwrap(), 11);
+        assert_eq!(body_len(released[..HEADER_LEN].try_into().unwrap()).unwrap(), 16);
         assert_eq!(decode::<Hello>(&released[HEADER_LEN..]).unwrap(), hello);
     }
 
@@ -102,8 +121,10 @@ mod tests {
             memory_limit: Some(3),
             memory_used: 4,
             pids: vec![5],
+            denied: true,
         };
-        let released = b"gpool\0\x0f\0\x0a\x01r\x12\x01j\x18\x02\x20\x03\x28\x04\x32\x01\x05";
+        let released =
+            b"gpool\0\x11\0\x0a\x01r\x12\x01j\x18\x02\x20\x03\x28\x04\x32\x01\x05\x38\x01";
         assert_eq!(frame(&welcome).unwrap(), released);
     }
 
@@ -112,5 +133,20 @@ mod tests {
         assert!(body_len(*b"PRI * HT").is_err());
         assert!(body_len(*b"gpool\0\xff\xff").is_err());
         assert!(frame(&Welcome::refusing("x".repeat(MAX_BODY_LEN))).is_err());
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 5000, failure_persistence: None, ..Default::default() })]
+
+        /// Small bytes are likeliest to make tags and lengths.
+        #[test]
+        fn any_body_is_refused_or_is_a_message(body in vec(prop_oneof![3 => 0..0x3bu8, 1 => any::<u8>()], 0..24)) {
+            if let Ok(hello) = decode::<Hello>(&body) {
+                prop_assert_eq!(decode::<Hello>(&frame(&hello)?[HEADER_LEN..])?, hello);
+            }
+            if let Ok(welcome) = decode::<Welcome>(&body) {
+                prop_assert_eq!(decode::<Welcome>(&frame(&welcome)?[HEADER_LEN..])?, welcome);
+            }
+        }
     }
 }

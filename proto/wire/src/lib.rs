@@ -10,6 +10,8 @@
 
 pub mod env;
 pub mod handshake;
+pub mod node_wide;
+pub mod notice;
 pub mod page;
 pub mod size;
 pub mod sys;

@@ -11,7 +11,7 @@ use crate::layout::{Layout, MAGIC, Mapping};
 use crate::seat::Seat;
 use crate::versioned::Version;
 use crate::words::Words;
-use crate::{Config, Error, NODE_ENV, Record, now_ns};
+use crate::{Config, Error, GpuId, NODE_ENV, Record, now_ns};
 
 /// A node of simulated GPUs. Holding one does not make a process a client of it.
 #[derive(Clone)]
@@ -86,6 +86,24 @@ impl Node {
     /// Uses up one failure that was requested of an exported function.
     pub fn take_failure(&self, symbol: &str) -> Option<u32> {
         self.layout().requests.take(symbol)
+    }
+
+    /// Raises an Xid, which the next of NVML's event sets to wait on the GPU receives.
+    pub fn raise_xid(&self, gpu: GpuId, xid: u32) -> Result<(), Error> {
+        self.fail(&format!("xid {}", gpu.0), xid, 1)
+    }
+
+    pub fn take_xid(&self, gpu: GpuId) -> Option<u32> {
+        self.take_failure(&format!("xid {}", gpu.0))
+    }
+
+    /// Makes NVML say that a GPU has fallen off the bus, or brings it back.
+    pub fn set_lost(&self, gpu: GpuId, lost: bool) -> Result<(), Error> {
+        self.fail(&format!("lost {}", gpu.0), 0, if lost { u32::MAX } else { 0 })
+    }
+
+    pub fn is_lost(&self, gpu: GpuId) -> bool {
+        self.take_failure(&format!("lost {}", gpu.0)).is_some()
     }
 
     pub(crate) fn layout(&self) -> &Layout {

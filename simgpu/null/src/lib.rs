@@ -26,7 +26,8 @@ macro_rules! exports {
 exports! {
     cuInit, cuCtxSetCurrent, cuCtxSynchronize, cuLaunchKernel, cuGraphLaunch, cuMemAlloc_v2,
     cuStreamBeginCapture_v2, cuStreamEndCapture, cuGraphInstantiateWithFlags, cuEventQuery,
-    cuEventSynchronize, cuThreadExchangeStreamCaptureMode: () {}
+    cuEventSynchronize, cuThreadExchangeStreamCaptureMode, cuMemFree_v2, cuMemsetD32_v2,
+    cuMemcpyDtoH_v2: () {}
 
     cuDevicePrimaryCtxRetain, cuCtxGetCurrent, cuModuleLoadData, cuModuleGetFunction, cuStreamCreate:
         (out: &mut usize) { *out = HANDLE }

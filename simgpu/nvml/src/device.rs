@@ -22,12 +22,14 @@ impl Arg for Device {
 }
 
 impl Device {
-    fn of(gpu: GpuId) -> Device {
+    pub fn of(gpu: GpuId) -> Device {
         Device(FIRST_HANDLE + gpu.index() * HANDLE_STEP)
     }
 
     pub fn gpu(self, node: &Node) -> Result<GpuId> {
-        gpus(node).find(|gpu| Device::of(*gpu) == self).ok_or(Status::INVALID_ARGUMENT)
+        let gpu =
+            gpus(node).find(|gpu| Device::of(*gpu) == self).ok_or(Status::INVALID_ARGUMENT)?;
+        if node.is_lost(gpu) { Err(Status::GPU_IS_LOST) } else { Ok(gpu) }
     }
 
     pub fn record(self, node: &Node) -> Result<GpuRecord> {

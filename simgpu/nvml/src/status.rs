@@ -17,6 +17,7 @@ impl Status {
     pub const INSUFFICIENT_SIZE: Status = Status(7);
     pub const DRIVER_NOT_LOADED: Status = Status(9);
     pub const TIMEOUT: Status = Status(10);
+    pub const GPU_IS_LOST: Status = Status(15);
     pub const WRONG_VERSION: Status = Status(25);
     pub const UNKNOWN: Status = Status(999);
 

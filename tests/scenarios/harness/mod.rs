@@ -1,18 +1,28 @@
 //! A simulated node to test on, and ways to wait for what should happen on it.
 
+mod machine;
 mod node;
 mod process;
 pub mod tools;
 
 use std::fmt::Debug;
+use std::fs::File;
 use std::thread;
 use std::time::{Duration, Instant};
 
+pub use self::machine::Machine;
 pub use self::node::Node;
 pub use self::process::{Finished, Running};
 
 pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;
+
+/// Tests that judge timing take the machine `alone`, and the rest share it.
+fn take_turn(alone: bool) -> File {
+    let turn = File::create(tools::scratch().join("turn")).unwrap();
+    if alone { turn.lock() } else { turn.lock_shared() }.unwrap();
+    turn
+}
 
 /// Looks until what it sees is right, and fails with the last thing that it saw if that never happens.
 #[track_caller]

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Finished, Running, eventually, tools};
+use super::{Finished, Running, eventually, take_turn, tools};
 
 /// Shares are judged over windows of this length, one after another until one is right.
 const WINDOW: Duration = Duration::from_millis(1500);
@@ -37,8 +37,7 @@ impl Node {
     pub fn with(sandbox_args: &str, alone: bool) -> Self {
         let mut command = Command::new(tools::binary("gpoolctl"));
         tools::python();
-        let turn = File::create(tools::scratch().join("turn")).unwrap();
-        if alone { turn.lock() } else { turn.lock_shared() }.unwrap();
+        let turn = take_turn(alone);
 
         command.args(["sandbox", "--no-daemon"]).args(sandbox_args.split_whitespace());
         let sandbox =
@@ -46,8 +45,13 @@ impl Node {
         let (printed, _) =
             eventually(|| (sandbox.stdout(), sandbox.stderr()), |(out, _)| out.ends_with("END\n"));
         let variables = printed.split('\0').filter_map(|entry| entry.split_once('='));
-        let environment: BTreeMap<_, _> =
+        let mut environment: BTreeMap<_, _> =
             variables.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        if !sandbox_args.contains("--config") {
+            let config = format!("{}/gpoold.toml", environment["GPOOL_SANDBOX"]);
+            File::create(&config).unwrap();
+            environment.insert("GPOOL_CONFIG".into(), config);
+        }
 
         let gpu = simgpu::Node::open(Path::new(&environment[simgpu::NODE_ENV])).unwrap();
         let mut node =
@@ -59,6 +63,18 @@ impl Node {
     pub fn start_daemon(&mut self) {
         self.daemon = Some(self.start("exec gpoold"));
         eventually(|| self.run("gpoolctl status"), |status| status.status.success());
+    }
+
+    /// Writes the config, and has the daemon reload it.
+    #[track_caller]
+    pub fn configure(&self, config: &str) {
+        std::fs::write(&self.environment["GPOOL_CONFIG"], config).unwrap();
+        self.run("gpoolctl config reload").quiet();
+    }
+
+    #[track_caller]
+    pub fn expect_log(&self, words: &str) {
+        eventually(|| self.daemon.as_ref().unwrap().stderr(), |log| log.contains(words));
     }
 
     /// With `SIGKILL`.

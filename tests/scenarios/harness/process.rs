@@ -39,6 +39,13 @@ impl Finished {
         self.ok()
     }
 
+    /// It failed, with a message that has these words.
+    #[track_caller]
+    pub fn refused(self, words: &str) {
+        assert!(self.status.code() == Some(1) && self.stderr.contains(words), "{self:?}");
+    }
+
+    #[track_caller]
     pub fn json(self) -> serde_json::Value {
         serde_json::from_str(&self.ok()).unwrap()
     }
@@ -67,6 +74,19 @@ impl Running {
 
     pub fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.pid() as i32), signal).unwrap();
+    }
+
+    pub fn signal_group(&self, signal: Signal) {
+        killpg(Pid::from_raw(self.pid() as i32), signal).unwrap();
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    #[track_caller]
+    pub fn expect_output(&self, words: &str) {
+        eventually(|| (self.stdout(), self.stderr()), |(said, _)| said.contains(words));
     }
 
     pub fn stdout(&self) -> String {

@@ -66,6 +66,12 @@ pub fn example(name: &str) -> PathBuf {
     scratch().with_file_name("debug").join("examples").join(name)
 }
 
+/// A file that `tests/system/fetch` has fetched.
+pub fn fetched(path: &str) -> PathBuf {
+    let cache = std::env::var_os("GPOOL_TEST_CACHE").unwrap_or("target/test-tools".into());
+    workspace().join(cache).join("system").join(path)
+}
+
 fn cargo() -> Command {
     let mut cargo = Command::new(env!("CARGO"));
     // What cargo sets for a test would make it rebuild the crates that watch those variables.

@@ -1,0 +1,45 @@
+//! Values in the config file that are not TOML's own.
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::time::Duration;
+
+use gpool_api::quantity::Size;
+use serde::{Deserialize, Deserializer, de};
+
+/// Reads a value as the command line would.
+pub fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(from: D) -> Result<T, D::Error> {
+    read(from, str::parse)
+}
+
+pub fn size_or_none<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Size>, D::Error> {
+    read(from, |text| (!text.eq_ignore_ascii_case("none")).then(|| text.parse()).transpose())
+}
+
+pub fn time<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+    read(from, |text| {
+        let time = humantime::parse_duration(text).ok().filter(|time| time.as_secs() <= 86_400);
+        time.ok_or("write a time of up to a day, with its unit: 10s or 5m")
+    })
+}
+
+pub fn known_group<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    let name = String::deserialize(from)?;
+    match nix::unistd::Group::from_name(&name) {
+        // A directory service that is down must not keep the daemon from starting.
+        Ok(Some(_)) | Err(_) => Ok(Some(name)),
+        Ok(None) => Err(de::Error::custom(format!("there is no group named {name:?}"))),
+    }
+}
+
+/// A bare number is read as its text.
+fn read<'de, D: Deserializer<'de>, T, E: Display>(
+    from: D,
+    parse: impl FnOnce(&str) -> Result<T, E>,
+) -> Result<T, D::Error> {
+    let text = match toml::Value::deserialize(from)? {
+        toml::Value::String(text) => text,
+        other => other.to_string(),
+    };
+    parse(&text).map_err(|why| de::Error::custom(format!("bad value {text:?}: {why}")))
+}

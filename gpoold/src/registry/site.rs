@@ -1,0 +1,80 @@
+//! The site's settings: putting new ones into effect, and posting those that must outlive the daemon.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use gpool_api::quantity::Size;
+use gpool_config::{Config, Mode};
+use gpool_wire::notice::Notice;
+
+use super::{Gpu, Registry, usable};
+
+/// The notice beside the socket.
+pub(super) struct Posted {
+    path: PathBuf,
+    last: Option<Notice>,
+}
+
+impl Posted {
+    pub fn at(path: PathBuf) -> Self {
+        Self { path, last: None }
+    }
+
+    fn post(&mut self, notice: Notice) {
+        if self.last.as_ref() == Some(&notice) {
+            return;
+        }
+        let draft = self.path.with_added_extension("new");
+        let _ = fs::remove_file(&draft);
+        let posted = fs::File::create_new(&draft)
+            .and_then(|mut file| {
+                std::io::Write::write_all(&mut file, notice.to_string().as_bytes())
+            })
+            .and_then(|()| fs::set_permissions(&draft, Permissions::from_mode(0o644)))
+            .and_then(|()| fs::rename(&draft, &self.path));
+        if let Err(error) = posted {
+            tracing::warn!(path = ?self.path, %error, "cannot leave the settings for when gpoold is down");
+        }
+        self.last = Some(notice);
+    }
+}
+
+impl Registry {
+    pub fn admin_group(&self) -> Option<String> {
+        self.config.admin_group.clone()
+    }
+
+    /// A config that does not suit the GPUs changes nothing.
+    pub fn reconfigure(&mut self, config: Config) -> anyhow::Result<()> {
+        self.gpus.iter().try_for_each(|gpu| usable(&config, &gpu.card).map(drop))?;
+        self.gpus.iter_mut().for_each(|gpu| gpu.size_up(&config));
+        if config.mode != self.config.mode {
+            self.findings = Default::default();
+        }
+        (self.config, self.failed_reload) = (config, None);
+        self.strangers.reconfigure(&self.config);
+        self.refresh();
+        self.post_notice();
+        Ok(())
+    }
+
+    pub fn note_failed_reload(&mut self, failure: String) {
+        self.failed_reload = Some(failure);
+    }
+
+    pub(super) fn is_observing(&self) -> bool {
+        self.config.mode == Mode::Observe
+    }
+
+    /// A memory limit as a shim is to keep it.
+    pub(super) fn enforced(&self, memory: Option<Size>, gpu: &Gpu) -> Option<u64> {
+        memory.filter(|_| !self.is_observing()).map(|size| size.bytes(gpu.usable))
+    }
+
+    pub(super) fn post_notice(&mut self) {
+        let ceiling = |gpu: &Gpu| (gpu.card.uuid.clone(), self.enforced(self.ceiling(gpu), gpu));
+        let gpus = self.gpus.iter().map(ceiling).collect();
+        self.notice.post(Notice { fail_when_down: self.config.fails_when_down(), gpus });
+    }
+}

@@ -1,0 +1,208 @@
+//! A throwaway machine with real systemd and real users. It needs root.
+
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::thread;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{Finished, Running, eventually, take_turn, tools};
+
+/// How the simulated driver finds its GPUs. The real one needs no variable.
+const NODE: &str = "SIMGPU_NODE=/share/node";
+
+/// What Linux has gained since 4.18 that a program might try.
+const NEWER_CALLS: &str = "pidfd_open pidfd_send_signal pidfd_getfd clone3 close_range openat2 \
+                           faccessat2 epoll_pwait2 io_uring_setup futex_waitv";
+
+pub struct Machine {
+    pub gpu: simgpu::Node,
+    folder: tempfile::TempDir,
+    _turn: File,
+}
+
+impl Machine {
+    /// With the package installed, the driver loaded, and the users `user1` and `user2`.
+    pub fn new() -> Self {
+        let machine = Self::bare();
+        machine.load_driver();
+        machine.install();
+        machine
+    }
+
+    /// The same on cgroup v1, with a daemon that finds only Linux 4.18's system calls.
+    pub fn old() -> Self {
+        let has_v1 =
+            Finished::of(Command::new("findmnt").args(["-t", "cgroup", "-O", "name=systemd"]));
+        if !has_v1.status.success() {
+            eprintln!("SKIPPED: cgroup v1, which this host lacks. The rest runs on v2");
+        }
+        let machine = Self::boot(has_v1.status.success().then_some("v1"));
+        let missing: Vec<_> =
+            NEWER_CALLS.split_whitespace().map(|call| format!("{call}:ENOSYS")).collect();
+        machine
+            .drop_in("old", &format!("SystemCallFilter=\nSystemCallFilter=~{}", missing.join(" ")));
+        machine.load_driver();
+        machine.install();
+        machine
+    }
+
+    /// With neither gpool nor a driver.
+    pub fn bare() -> Self {
+        Self::boot(None)
+    }
+
+    fn boot(hierarchy: Option<&str>) -> Self {
+        assert!(nix::unistd::geteuid().is_root(), "`make test-system` needs root");
+        let (turn, folder) =
+            (take_turn(true), tempfile::Builder::new().prefix("box").tempdir().unwrap());
+        let share = folder.path().join("share");
+        fs::create_dir(&share).unwrap();
+        let gpu = simgpu::Node::create(&share.join("node"), &Default::default()).unwrap();
+        for (path, mode) in [(share.join("node"), 0o666), (share, 0o777)] {
+            fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
+        }
+        let machine = Self { gpu, folder, _turn: turn };
+        Finished::of(machine.script().arg("up").args(hierarchy)).ok();
+        machine.run("useradd --create-home user1 && useradd --create-home user2").ok();
+        machine.drop_in("simulated", &format!("Environment={NODE}\nReadWritePaths=/share"));
+        machine
+    }
+
+    pub fn install(&self) {
+        self.run(&format!("dpkg --install {}", self.bring(&Self::package("deb")))).ok();
+    }
+
+    pub fn package(kind: &str) -> PathBuf {
+        let files =
+            fs::read_dir(tools::workspace().join("dist")).unwrap().map(|it| it.unwrap().path());
+        let ours = |path: &PathBuf| path.to_str().unwrap().contains(env!("CARGO_PKG_VERSION"));
+        files.filter(ours).find(|path| path.extension() == Some(kind.as_ref())).unwrap()
+    }
+
+    pub fn load_driver(&self) {
+        let mut sandbox = Command::new(tools::binary("gpoolctl"));
+        let folder =
+            Finished::of(sandbox.args(["sandbox", "--no-daemon", "printenv", "LD_LIBRARY_PATH"]))
+                .ok();
+        for library in ["libcuda.so.1", "libnvidia-ml.so.1"] {
+            let path =
+                self.bring(&Path::new(folder.trim().split(':').next().unwrap()).join(library));
+            self.run(&format!("mv {path} /usr/lib/.new && mv /usr/lib/.new /usr/lib/{library}"))
+                .ok();
+        }
+    }
+
+    /// `/share`, as the host sees it.
+    pub fn share(&self) -> PathBuf {
+        self.folder.path().join("share")
+    }
+
+    /// Copies a file in, and gives its path there.
+    pub fn bring(&self, file: &Path) -> String {
+        let name = file.file_name().unwrap();
+        fs::copy(file, self.share().join(name)).unwrap();
+        format!("/share/{}", name.display())
+    }
+
+    pub fn drop_in(&self, name: &str, settings: &str) {
+        let folder = "/etc/systemd/system/gpoold.service.d";
+        self.run(&format!(
+            "mkdir -p {folder} && echo '[Service]\n{settings}' >{folder}/{name}.conf"
+        ))
+        .ok();
+    }
+
+    #[track_caller]
+    pub fn configure(&self, config: &str) {
+        fs::write(self.share().join("config"), config).unwrap();
+        self.run("cat /share/config >/etc/gpool/gpoold.toml && systemctl reload gpoold").quiet();
+    }
+
+    /// As root.
+    pub fn run(&self, line: &str) -> Finished {
+        self.run_as("root", line)
+    }
+
+    pub fn run_as(&self, user: &str, line: &str) -> Finished {
+        Finished::of(&mut self.command(user, line))
+    }
+
+    pub fn start_as(&self, user: &str, line: &str) -> Running {
+        Running::start(&mut self.command(user, line))
+    }
+
+    /// Starts a line that ends in `exec`, and gives its pid inside when its kernels run.
+    #[track_caller]
+    pub fn busy(&self, user: &str, line: &str) -> (Running, u32) {
+        let job = self.start_as(user, &format!("echo $$; {line}"));
+        job.expect_output("\n");
+        let pid = job.stdout().lines().next().unwrap().parse().unwrap();
+        eventually(|| (self.ran(pid).0, job.stderr()), |(ran, _)| *ran > 0.0);
+        (job, pid)
+    }
+
+    /// The first GPU's status.
+    pub fn status(&self) -> Value {
+        self.run("gpoolctl status --json").json()["gpus"][0].clone()
+    }
+
+    #[track_caller]
+    pub fn expect_split(&self, expected: &[(u32, f64)]) {
+        let window = || {
+            let before: Vec<_> = expected.iter().map(|(pid, _)| self.ran(*pid)).collect();
+            thread::sleep(Duration::from_secs(1));
+            let part = |((pid, _), (ran, at)): (&(u32, f64), (f64, f64))| {
+                let (later, now) = self.ran(*pid);
+                100.0 * (later - ran) / (now - at)
+            };
+            expected.iter().zip(before).map(part).collect::<Vec<_>>()
+        };
+        eventually(window, |got| {
+            got.iter().zip(expected).all(|(got, (_, it))| (got - it).abs() <= 3.0)
+        });
+    }
+
+    #[track_caller]
+    pub fn expect_journal(&self, filter: &str, words: &str) {
+        let journal = || self.run(&format!("journalctl --output cat {filter}")).ok();
+        eventually(journal, |journal| journal.contains(words));
+    }
+
+    pub fn daemon_pid(&self) -> u32 {
+        self.run("systemctl show --value --property MainPID gpoold").ok().trim().parse().unwrap()
+    }
+
+    /// How long a process has run, and the time.
+    fn ran(&self, pid: u32) -> (f64, f64) {
+        let record = self.gpu.record();
+        let own = record.gpus[0].processes.iter().filter(|process| process.pid == pid);
+        (own.map(|process| process.run_ns as f64).sum(), record.now_ns as f64)
+    }
+
+    fn command(&self, user: &str, line: &str) -> Command {
+        let mut command = self.script();
+        command.args(["exec", "setpriv", "--reuid", user, "--regid", user, "--init-groups"]);
+        let home = if user == "root" { "HOME=/root".into() } else { format!("HOME=/home/{user}") };
+        command.args(["env", "--chdir=/tmp", &home, NODE, "sh", "-c", line]);
+        command
+    }
+
+    fn script(&self) -> Command {
+        let mut command = Command::new(tools::workspace().join("tests/system/box"));
+        command.arg(self.folder.path());
+        command
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            eprintln!("{}", self.run("journalctl --lines 40").stdout);
+        }
+        let _ = self.script().arg("down").status();
+    }
+}
