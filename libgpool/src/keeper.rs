@@ -76,7 +76,10 @@ impl Keeper {
         loop {
             let chores = sys::now() >= chores_at;
             if chores {
-                process.gpus().for_each(|gpu| gpu.rejoin(Waiter::Keeper));
+                for gpu in process.gpus() {
+                    gpu.rejoin(Waiter::Keeper);
+                    gpu.account.stragglers.tidy(gpu.session.seat());
+                }
                 chores_at = sys::now() + CHORES;
             }
             // From here on, whoever needs an earlier look lowers this.

@@ -82,7 +82,10 @@ fn start() -> &'static Process {
 /// It drops the parent's connections, which would otherwise outlive the parent, and starts afresh.
 extern "C" fn in_forked_child() {
     if let Some(parents) = existing() {
-        parents.gpus().for_each(|gpu| gpu.session.seat().close());
+        for gpu in parents.gpus() {
+            gpu.session.seat().close();
+            gpu.account.stragglers.close();
+        }
     }
     PROCESS.store(ptr::null_mut(), Release);
     EPOCH.fetch_add(1, Relaxed);

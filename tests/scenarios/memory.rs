@@ -1,5 +1,8 @@
 //! Memory: limits and reservations.
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
 use crate::harness::{GIB, MIB, Node, Running, eventually};
 
 pub const OK: &str = "CUDA_SUCCESS";
@@ -134,4 +137,25 @@ fn an_unmanaged_process_is_shown_with_its_memory() {
     assert_eq!(shown["pid"], stranger.pid());
     assert!(shown["user"].is_string());
     assert_eq!(node.run("gpoolctl run --memory 8G -- true").status.code(), Some(1));
+}
+
+#[test]
+fn a_limit_holds_for_a_process_that_slept_through_one_daemon_and_wakes_to_none() {
+    let mut node = Node::new();
+    let mut job = node.allocator("--name a --memory 2G");
+    assert_eq!(job.ask("spawn"), OK);
+    let pids = node.job("a")["pids"].clone();
+    let child = Pid::from_raw(pids[1].as_i64().unwrap() as i32);
+    kill(child, Signal::SIGSTOP).unwrap();
+    node.kill_daemon();
+    node.start_daemon();
+    assert_eq!(job.ask("allocate 600"), OK);
+    assert_eq!(node.job("a")["pids"], serde_json::json!([job.pid()]));
+    node.kill_daemon();
+    kill(child, Signal::SIGCONT).unwrap();
+
+    // Two contexts and that allocation leave about 840 MiB.
+    assert_eq!([job.ask("child allocate 900"), job.ask("child allocate 500")], [REFUSED, OK]);
+    assert_eq!([job.ask("allocate 500"), job.ask("allocate 300")], [REFUSED, OK]);
+    assert_eq!(job.ask("child allocate 100"), REFUSED);
 }

@@ -13,6 +13,7 @@ use gpool_wire::sys::{self, MILLISECOND, Nanos};
 
 use super::overhead::Watch;
 use super::pools;
+use super::stragglers::Stragglers;
 use crate::abi::{OUT_OF_MEMORY, Status};
 use crate::process::{self, Gpu};
 use crate::session::{Seat, Slice, Waiter};
@@ -40,18 +41,20 @@ pub struct Account {
     /// The count of changes that are under way. Its lock covers the process's figures on the page.
     changing: Mutex<u32>,
     pub(super) watch: Mutex<Watch>,
+    pub stragglers: Stragglers,
 }
 
 impl Account {
     /// Copies the figures to a new page, and calls `switch` to start using it.
-    pub fn move_to(&self, old: &Seat, new: &Seat, switch: impl FnOnce()) {
+    pub fn move_to(&self, from: &'static Seat, to: &Seat, switch: impl FnOnce()) {
         let changing = lock(&self.changing);
-        let (old, new) = (old.holding, new.holding);
+        let (old, new) = (from.holding, to.holding);
         new.changed_at.store(if *changing > 0 { CHANGING } else { sys::now() }, SeqCst);
         new.unlisted.store(old.unlisted.load(SeqCst), SeqCst);
         new.overhead.store(old.overhead.load(SeqCst), SeqCst);
         new.allocated.store(old.allocated.load(SeqCst), SeqCst);
         switch();
+        self.stragglers.leave(from, to);
     }
 }
 
@@ -82,6 +85,7 @@ impl Change<'_> {
                 Some(now.saturating_add(to).saturating_sub(from))
             });
         }
+        self.gpu.account.stragglers.inform(self.gpu.session.seat());
     }
 }
 
@@ -151,11 +155,11 @@ impl Gpu {
     fn exceeded(&self) -> Option<Bound> {
         let seat = self.session.seat();
         let limit = seat.page.memory.limit.load(SeqCst);
-        if held(seat, false) > limit && held(seat, true) > limit {
+        if self.sum(seat, false) > limit && self.sum(seat, true) > limit {
             return Some(Bound::Limit(limit));
         }
         let room = self.room()?;
-        (held(seat, false) > room && held(seat, true) > room).then_some(Bound::Room)
+        (self.sum(seat, false) > room && self.sum(seat, true) > room).then_some(Bound::Room)
     }
 
     /// The most that the job can hold beside the others' reservations, if there are any.
@@ -173,7 +177,7 @@ impl Gpu {
     }
 
     pub fn held(&self) -> u64 {
-        held(self.session.seat(), true)
+        self.sum(self.session.seat(), true)
     }
 
     pub fn slice(&self) -> Option<Slice> {
@@ -217,15 +221,17 @@ impl Gpu {
             )),
         }
     }
-}
 
-/// What the job holds. Leaving out processes that have ended costs a system call for each.
-fn held(seat: &Seat, only_live: bool) -> u64 {
-    let memory = &seat.page.memory;
-    let totals = memory.in_use().map(|(number, holding)| (number, holding.total()));
-    let counted =
-        totals.filter(|(number, total)| *total > 0 && !(only_live && seat.has_ended(*number)));
-    counted.fold(memory.absent.load(SeqCst), |sum, (_, total)| sum.saturating_add(total))
+    /// What the job holds. Leaving out processes that have ended costs a system call for each.
+    fn sum(&self, seat: &Seat, only_live: bool) -> u64 {
+        let memory = &seat.page.memory;
+        // Read first: a process that moves is on the new page before it has left the old.
+        let absent = self.account.stragglers.held(seat).max(memory.absent.load(SeqCst));
+        let totals = memory.in_use().map(|(number, holding)| (number, holding.total()));
+        let counted =
+            totals.filter(|(number, total)| *total > 0 && !(only_live && seat.has_ended(*number)));
+        counted.fold(absent, |sum, (_, total)| sum.saturating_add(total))
+    }
 }
 
 pub(super) fn wait_while(

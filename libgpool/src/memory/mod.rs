@@ -9,6 +9,7 @@ pub mod info;
 mod overhead;
 pub mod plain;
 pub mod pools;
+mod stragglers;
 pub mod vmm;
 
 use std::sync::Mutex;

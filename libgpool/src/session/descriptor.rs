@@ -29,6 +29,10 @@ impl Descriptor {
         Some(self.number.load(Relaxed)).filter(|number| identity(*number) == Some(self.file))
     }
 
+    pub fn inode(&self) -> u64 {
+        self.file.1
+    }
+
     /// Safe to call between `fork` and `exec`.
     pub fn close(&self) {
         if let Some(number) = self.get() {

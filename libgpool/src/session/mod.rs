@@ -110,7 +110,6 @@ impl Gpu {
                     session.seat.store(ptr::from_ref(seat).cast_mut(), Release)
                 });
                 lock(&self.meter).publish(seat);
-                old.close();
                 session.denied.store(false, Relaxed);
             }
             Err(Failure::Unreachable(_)) => {}

@@ -34,9 +34,18 @@ impl Seat {
         let descriptors = Some([Descriptor::new(socket)?, Descriptor::new(file)?]);
         let seat =
             Self { page, slot, holding, number, connected: AtomicBool::new(true), descriptors };
-        // The kernel drops this lock when the process ends or execs, and a child does not inherit it.
-        seat.lock_byte(libc::F_SETLK, number);
+        seat.show_alive();
         Ok(seat)
+    }
+
+    /// The kernel drops this lock when the process ends or execs, and a child does not inherit it.
+    pub fn show_alive(&self) {
+        self.lock_byte(libc::F_SETLK, self.number);
+    }
+
+    /// The same for all who share the page, and never zero. A private page has none.
+    pub fn page_id(&self) -> Option<u32> {
+        self.descriptors.as_ref().map(|[_, file]| file.inode() as u32 | 1 << 31)
     }
 
     /// A page that nobody else sees, for a process that has not reached a daemon.
@@ -96,7 +105,18 @@ impl Seat {
 
     /// Whether the process in a slot has ended. The daemon clears such a slot, if it is there to.
     pub fn has_ended(&self, number: usize) -> bool {
-        number != self.number && self.lock_byte(libc::F_GETLK, number) == Some(libc::F_UNLCK)
+        number != self.number && self.is_alive(number) == Some(false)
+    }
+
+    /// Of another process. `None` if the page's file is no longer there to ask.
+    pub fn is_alive(&self, number: usize) -> Option<bool> {
+        self.lock_byte(libc::F_GETLK, number).map(|kind| kind != libc::F_UNLCK)
+    }
+
+    /// Closes the socket, and keeps the page.
+    pub fn hang_up(&self) {
+        self.connected.store(false, Relaxed);
+        self.descriptors.iter().for_each(|[socket, _]| socket.close());
     }
 
     /// Safe to call between `fork` and `exec`.

@@ -138,7 +138,9 @@ pub struct Holding {
     pub overhead: AtomicU64,
     /// Futex. The process sets it to 1 to have `overhead` corrected now, and the daemon clears it.
     pub unmeasured: AtomicU32,
-    _reserved: [AtomicU32; 7],
+    /// Process: once it has left this page for a later daemon's, a number that stands for that page.
+    pub moved_to: AtomicU32,
+    _reserved: [AtomicU32; 6],
 }
 
 impl Holding {
@@ -152,6 +154,7 @@ impl Holding {
             word.store(0, SeqCst);
         }
         self.unmeasured.store(0, SeqCst);
+        self.moved_to.store(0, SeqCst);
     }
 }
 
