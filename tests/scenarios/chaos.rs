@@ -8,9 +8,12 @@ use std::{env, fs, thread};
 use nix::sys::signal::Signal::{SIGCONT, SIGSTOP, SIGTERM};
 use nix::unistd::{Pid, getpgid};
 
-use crate::harness::{GIB, Node, Running, eventually};
+use crate::harness::{GIB, MIB, Node, Running, eventually};
 
 const MOST_JOBS: usize = 6;
+/// What the driver takes by itself for a process's module. Only a daemon can measure that, and the
+/// daemon may have died first.
+const MODULE: u64 = 2 * MIB;
 const STEPS_IN_A_ROUND: usize = 40;
 
 struct Job {
@@ -160,7 +163,8 @@ impl Chaos {
             let records = self.records(job);
             let held: u64 = records.iter().map(|it| it.memory_bytes).sum();
             let most = records.iter().map(|it| it.peak_memory_bytes).fold(held, u64::max);
-            assert!(most <= job.limit, "{} has {records:?}: {}", job.name, job.process.stderr());
+            let limit = job.limit + records.len() as u64 * MODULE;
+            assert!(most <= limit, "{} has {records:?}: {}", job.name, job.process.stderr());
         }
     }
 

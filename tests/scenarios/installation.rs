@@ -35,8 +35,12 @@ fn cargo_installs_from_git_and_one_command_starts_the_service() {
     install.args(["-n", "19"]).arg(env!("CARGO")).current_dir(&root);
     install.args(["install", "--locked", "--debug", "--git"]);
     install.arg(format!("file://{}", root.path().display())).args(["gpoold", "gpoolctl"]);
-    install.arg("--root").arg(root.path()).arg("--target-dir").arg(tools::scratch().join("git"));
-    Finished::of(install.env("CARGO_PROFILE_DEV_DEBUG", "false")).ok();
+    install
+        .arg("--root")
+        .arg(root.path())
+        .arg("--target-dir")
+        .arg(tools::scratch().parent().unwrap());
+    Finished::of(&mut install).ok();
 
     let machine = Machine::bare();
     let [_, gpoolctl] =

@@ -134,9 +134,11 @@ fn the_packaged_shim_holds_a_job_on_glibc_2_17() {
 #[test]
 #[ignore = "needs what `make test-system` fetches"]
 fn the_shim_holds_a_job_on_aarch64() {
+    let (built, mut build) = (tempfile::tempdir().unwrap(), Command::new("nice"));
+    build.args(["-n", "19"]).arg(tools::workspace().join("tests/system/build-aarch64"));
+    Finished::of(build.arg(fetched("aarch64")).arg(built.path())).ok();
     let node = Node::alone();
-    let mut build = Command::new(tools::workspace().join("tests/system/build-aarch64"));
-    Finished::of(build.arg(fetched("aarch64")).arg(node.folder())).ok();
+    node.run(&format!("cp '{}'/* .", built.path().display())).quiet();
     let qemu = format!(
         "{} -L {} -E LD_PRELOAD=./libgpool.so -E LD_LIBRARY_PATH=.",
         fetched("debian/usr/bin/qemu-aarch64-static").display(),
