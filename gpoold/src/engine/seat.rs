@@ -87,8 +87,13 @@ impl Seat {
         for &slot in self.clients.keys() {
             let (client, reports) = (ClientId { job, slot }, &self.page.slots[slot]);
             let page::Activity { seen_at, running, in_flight, wants } = reports.activity();
-            scheduler.handle_activity(client, Activity { seen_at, running, in_flight, wants });
             let now = sys::now();
+            // No shim reports on the future. Noise must not pass for a job that others make room for.
+            if seen_at > now + sys::SECOND {
+                scheduler.handle_activity(client, Activity::default());
+                continue;
+            }
+            scheduler.handle_activity(client, Activity { seen_at, running, in_flight, wants });
             reports.drain(|page::Batch { start, end, expected }| {
                 scheduler.handle_batch(now, client, Batch { start, end, expected });
             });

@@ -99,6 +99,8 @@ impl Registry {
             let known = self.gpus.iter().position(|gpu| gpu.card.uuid == card.uuid);
             let number = known.unwrap_or_else(|| self.add(&card));
             self.engine.measure(number, &sample);
+            // The reading may be from just before an undrain.
+            let released = released && self.closures.contains_key(&card.uuid);
             let gpu = &mut self.gpus[number];
             if released && !gpu.released {
                 tracing::info!(gpu = card.index, "let go of a drained GPU");
