@@ -11,8 +11,8 @@ use nix::unistd::{Pid, getpgid};
 use crate::harness::{GIB, MIB, Node, Running, eventually};
 
 const MOST_JOBS: usize = 6;
-/// What the driver takes by itself for a process's module. Only a daemon can measure that, and the
-/// daemon may have died first.
+/// What the driver takes by itself for a process's module. That is charged afterwards, from NVML, and
+/// the job may have filled its limit by then.
 const MODULE: u64 = 2 * MIB;
 const STEPS_IN_A_ROUND: usize = 40;
 
