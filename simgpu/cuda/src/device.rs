@@ -44,8 +44,8 @@ impl Device {
 }
 
 /// The GPUs that the environment shows a process, in CUDA's order.
-pub fn visible(gpus: u32, env: impl Fn(&str) -> Option<String>) -> Result<Vec<GpuId>> {
-    let mut all: Vec<_> = (0..gpus).map(GpuId).collect();
+pub fn visible(mut all: Vec<GpuId>, env: impl Fn(&str) -> Option<String>) -> Result<Vec<GpuId>> {
+    ensure(!all.is_empty(), Status::NO_DEVICE)?;
     match env("CUDA_DEVICE_ORDER").as_deref() {
         Some("PCI_BUS_ID") => {}
         // No GPU keeps its NVML index, so that any confusion of the two shows.
@@ -186,7 +186,7 @@ mod tests {
     fn order(order: Option<&str>, list: Option<&str>) -> Result<Vec<u32>> {
         let env =
             |name: &str| if name == "CUDA_DEVICE_ORDER" { order } else { list }.map(String::from);
-        Ok(visible(3, env)?.iter().map(|gpu| gpu.0).collect())
+        Ok(visible([0, 1, 2].map(GpuId).into(), env)?.iter().map(|gpu| gpu.0).collect())
     }
 
     #[test]

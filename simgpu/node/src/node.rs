@@ -61,6 +61,22 @@ impl Node {
         &self.0.config
     }
 
+    /// The number of a GPU's device file. It follows neither NVML's order nor CUDA's.
+    pub fn minor_number(&self, gpu: GpuId) -> u32 {
+        self.config().gpus - 1 - gpu.0
+    }
+
+    /// The GPUs that this process can see, in NVML's order. A driver leaves out those whose device
+    /// files it is not permitted to open. Here those are `nvidia0` and so on beside the node's file, and
+    /// need not exist.
+    pub fn permitted_gpus(&self) -> Vec<GpuId> {
+        let is_permitted = |gpu: &GpuId| {
+            let file = self.0.path.with_file_name(format!("nvidia{}", self.minor_number(*gpu)));
+            !File::open(file).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+        };
+        (0..self.config().gpus).map(GpuId).filter(is_permitted).collect()
+    }
+
     /// Advances the model to the present, and says who has run and who holds memory.
     pub fn record(&self) -> Record {
         // A seat is taken for this call alone, so that threads and forked children never share one.

@@ -27,8 +27,8 @@ impl Device {
     }
 
     pub fn gpu(self, node: &Node) -> Result<GpuId> {
-        let gpu =
-            gpus(node).find(|gpu| Device::of(*gpu) == self).ok_or(Status::INVALID_ARGUMENT)?;
+        let mut all = (0..node.config().gpus).map(GpuId);
+        let gpu = all.find(|gpu| Device::of(*gpu) == self).ok_or(Status::INVALID_ARGUMENT)?;
         if node.is_lost(gpu) { Err(Status::GPU_IS_LOST) } else { Ok(gpu) }
     }
 
@@ -38,7 +38,7 @@ impl Device {
 }
 
 fn gpus(node: &Node) -> impl Iterator<Item = GpuId> {
-    (0..node.config().gpus).map(GpuId)
+    node.permitted_gpus().into_iter()
 }
 
 fn find(node: &Node, out: Out<Device>, wanted: impl Fn(Identity) -> bool) -> Result {
@@ -46,7 +46,7 @@ fn find(node: &Node, out: Out<Device>, wanted: impl Fn(Identity) -> bool) -> Res
 }
 
 pub fn count(node: &Node, out: Out<u32>) -> Result {
-    out.set(node.config().gpus)
+    out.set(gpus(node).count() as u32)
 }
 
 pub fn by_index(node: &Node, index: u32, out: Out<Device>) -> Result {
@@ -64,12 +64,12 @@ pub fn by_pci_address(node: &Node, address: Text, out: Out<Device>) -> Result {
 }
 
 pub fn index(node: &Node, device: Device, out: Out<u32>) -> Result {
-    out.set(device.gpu(node)?.0)
+    let gpu = device.gpu(node)?;
+    out.set(gpus(node).take_while(|other| *other != gpu).count() as u32)
 }
 
-/// The number of the GPU's device file. It follows neither NVML's order nor CUDA's.
 pub fn minor_number(node: &Node, device: Device, out: Out<u32>) -> Result {
-    out.set(node.config().gpus - 1 - device.gpu(node)?.0)
+    out.set(node.minor_number(device.gpu(node)?))
 }
 
 pub fn name(node: &Node, device: Device, out: Out<u8>, capacity: u32) -> Result {
