@@ -29,6 +29,7 @@ impl fmt::Display for Down {
 
 pub struct Client {
     socket: PathBuf,
+    patience: Duration,
 }
 
 impl Client {
@@ -38,7 +39,11 @@ impl Client {
     }
 
     pub fn at(socket: PathBuf) -> Self {
-        Self { socket }
+        Self { socket, patience: PATIENCE }
+    }
+
+    pub fn waiting(self, patience: Duration) -> Self {
+        Self { patience, ..self }
     }
 
     pub fn socket(&self) -> &Path {
@@ -61,6 +66,10 @@ impl Client {
         self.call(async |daemon| daemon.change_job(request).await)
     }
 
+    pub fn usage(&self, job: &str) -> anyhow::Result<v1::Usage> {
+        self.call(async |daemon| daemon.get_usage(v1::GetUsageRequest { job: job.into() }).await)
+    }
+
     pub fn change_gpu(&self, gpu: &str, drained: bool) -> anyhow::Result<v1::Status> {
         let request = v1::ChangeGpuRequest { gpu: gpu.into(), drained };
         self.call(async |daemon| daemon.change_gpu(request).await)
@@ -78,7 +87,7 @@ impl Client {
         &self,
         request: impl AsyncFnOnce(&mut GpoolClient<Channel>) -> Result<Response<T>, Status>,
     ) -> anyhow::Result<T> {
-        let socket = self.socket.display();
+        let (socket, patience) = (self.socket.display(), self.patience);
         let exchange = async {
             let endpoint = Endpoint::from_shared(format!("unix://{socket}"))?;
             let channel = endpoint.connect().await.map_err(|_| self.unreachable())?;
@@ -98,9 +107,9 @@ impl Client {
             })
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime.block_on(async { tokio::time::timeout(PATIENCE, exchange).await }).map_err(|_| {
+        runtime.block_on(async { tokio::time::timeout(patience, exchange).await }).map_err(|_| {
             anyhow!(Down {
-                cause: format!("gpoold at {socket} did not answer within {PATIENCE:?}"),
+                cause: format!("gpoold at {socket} did not answer within {patience:?}"),
                 remedy: "See `journalctl -u gpoold`, or restart it with `systemctl restart gpoold`",
             })
         })?

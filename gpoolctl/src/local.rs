@@ -1,12 +1,10 @@
 //! What can be learned of this machine without the daemon.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::ensure;
+use anyhow::bail;
 use gpool_config::Config;
-use gpool_wire::node_wide;
-use gpool_wire::notice::Notice;
 use nvml_wrapper::Nvml;
 use nvml_wrapper::error::NvmlError;
 
@@ -18,9 +16,19 @@ pub struct Driver {
 pub struct Gpu {
     pub index: u32,
     pub uuid: String,
+    /// The number of its device file.
+    pub minor: Option<u32>,
     /// The total, less the driver's reserve.
     pub memory: u64,
+    pub total: u64,
     pub free: u64,
+}
+
+impl Gpu {
+    /// As the daemon would work it out.
+    pub fn usable(&self, config: &Config) -> u64 {
+        self.memory.saturating_sub(config.memory.headroom.bytes(self.total))
+    }
 }
 
 pub fn gpus() -> Result<Driver, NvmlError> {
@@ -31,7 +39,9 @@ pub fn gpus() -> Result<Driver, NvmlError> {
         Ok(Gpu {
             index,
             uuid: device.uuid()?,
+            minor: device.minor_number().ok(),
             memory: memory.total - memory.reserved,
+            total: memory.total,
             free: memory.free,
         })
     };
@@ -50,12 +60,11 @@ pub fn config() -> anyhow::Result<Config> {
 
 /// Whether a daemon of this user's own could have a GPU's jobs.
 pub fn check_may_lend(uuid: &str) -> anyhow::Result<()> {
-    let notice = Notice::read(Path::new(gpool_wire::DEFAULT_SOCKET));
-    ensure!(
-        node_wide::entry().is_none() || notice.is_none_or(|notice| notice.gpu(uuid).is_none()),
-        "node-wide mode is on, so this GPU cannot be measured without gpool, or under a daemon of \
-         your own. Run `gpoolctl selftest`, or hide the GPU with CUDA_VISIBLE_DEVICES= to use a \
-         simulated one"
-    );
+    if let Some(why) = gpool_wire::governed::why(uuid) {
+        bail!(
+            "{why}, so the GPU cannot be measured without gpool, or under a daemon of your own. Run \
+             `gpoolctl selftest`, or hide the GPU with CUDA_VISIBLE_DEVICES= to use a simulated one"
+        );
+    }
     Ok(())
 }

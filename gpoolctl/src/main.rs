@@ -10,6 +10,7 @@ mod installation;
 mod local;
 mod private_daemon;
 mod render;
+mod slurm;
 mod watched;
 
 use std::io;

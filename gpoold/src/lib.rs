@@ -16,6 +16,7 @@ mod settings;
 mod store;
 mod users;
 
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::{Arc, mpsc};
 use std::thread;
@@ -24,6 +25,7 @@ use anyhow::Context;
 use clap::Parser;
 use gpool_config::{Args, Config};
 use gpool_wire::notice::Notice;
+use gpool_wire::{DEFAULT_SOCKET, grant};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -63,7 +65,10 @@ fn run(args: Args) -> anyhow::Result<()> {
     let (hurry, hurried) = mpsc::sync_channel(1);
     let engine = Engine::new(hurry).context("cannot start scheduling")?;
     let settings = Settings { path: args.config, started_with: config.clone(), log };
-    let mut registry = Registry::new(config, store, engine.clone(), Notice::path(socket.path()));
+    // Slurm's jobs come to the usual socket, whatever their environment says.
+    let grants = (socket.path() == Path::new(DEFAULT_SOCKET)).then(|| grant::FOLDER.into());
+    let mut registry =
+        Registry::new(config, store, engine.clone(), Notice::path(socket.path()), grants);
     registry.observe(first);
     let (has_gpus, health) = watch::channel(registry.has_gpus());
     let registry = Arc::new(Mutex::new(registry));

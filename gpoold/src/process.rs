@@ -68,6 +68,10 @@ impl Process {
         Some(entry(self.pid)?.status().ok()?.ruid)
     }
 
+    pub fn slurm_job(self) -> Option<String> {
+        gpool_wire::slurm::job_of(&self.pid.to_string())
+    }
+
     pub fn name(self) -> Option<String> {
         Some(stat(self.pid)?.comm)
     }

@@ -11,6 +11,10 @@ impl Once {
         Self(AtomicBool::new(false))
     }
 
+    pub fn is_said(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
     pub fn say(&self, message: Arguments<'_>) {
         if self.0.swap(true, Relaxed) {
             return;

@@ -15,7 +15,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let mut builder = tonic_prost_build::configure();
     // `--json` prints these messages as they are, so each field is declared once.
-    for message in ["Status", "Gpu", "Job", "Unmanaged", "ChangeJobResponse", "ReloadResponse"] {
+    let printed = "Status Gpu Job Unmanaged ChangeJobResponse ReloadResponse Usage Run GpuUse";
+    for message in printed.split(' ') {
         builder = builder
             .message_attribute(format!(".gpool.v1.{message}"), "#[derive(serde::Serialize)]");
     }

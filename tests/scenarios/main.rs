@@ -22,6 +22,7 @@ mod sandbox;
 mod service;
 mod settings;
 mod shares;
+mod slurm;
 mod spinning;
 mod system;
 mod unmanaged;

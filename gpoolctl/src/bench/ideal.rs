@@ -1,27 +1,20 @@
 //! What each job should get, and how far from that it was. Times are fractions of the GPU's.
 
 use gpool_api::priority::Priority;
+use gpool_scheduler::shares::{self, Want};
 
 use super::catalogue::Job;
 
-/// Weighted max-min fairness: all rise in proportion to their shares, each stopping at its demand,
-/// until the GPU is full. Background jobs then do the same with what is left.
 pub fn times(jobs: &[Job]) -> Vec<f64> {
-    let mut times = vec![0.0; jobs.len()];
-    let mut left = 1.0;
-    for background in [false, true] {
-        let mut rising: Vec<_> = (jobs.iter().zip(&mut times))
-            .filter(|(job, _)| (job.priority == Priority::Background) == background)
-            .collect();
-        let stops_at = |job: &Job| job.demand() / f64::from(job.percent);
-        rising.sort_by(|a, b| stops_at(a.0).total_cmp(&stops_at(b.0)));
-        let mut weights: u32 = rising.iter().map(|(job, _)| job.percent).sum();
-        for (job, time) in rising {
-            *time = job.demand().min(left * f64::from(job.percent) / f64::from(weights));
-            (left, weights) = (left - *time, weights - job.percent);
-        }
-    }
-    times
+    let want = |job: &Job| Want {
+        weight: job.percent.into(),
+        demand: job.demand(),
+        background: job.priority == Priority::Background,
+        gets: 0.0,
+    };
+    let mut wants: Vec<_> = jobs.iter().map(want).collect();
+    shares::fill(&mut wants);
+    wants.iter().map(|want| want.gets).collect()
 }
 
 /// The worst job's distance from its ideal. Where the jobs should fill the GPU, it is of the time

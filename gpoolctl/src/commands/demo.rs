@@ -52,8 +52,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let gpu = home.room()?.gpu_name(&uuid)?;
     let _daemon = home.start_daemon(&home.environment())?;
 
-    let report =
-        Report { gpu: gpu.clone(), simulated: gpu.contains("Simulated"), steps: Vec::new() };
+    let report = Report { gpu: gpu.clone(), simulated: gpu == simgpu::GPU_NAME, steps: Vec::new() };
     let mut demo = Demo { home: &home, uuid, quiet: args.format.json, report };
     demo.say(&render::which_gpu(&gpu, demo.report.simulated))?;
     demo.play()?;

@@ -10,7 +10,7 @@ use crate::args::Format;
 use crate::checks::Checks;
 use crate::client::Client;
 use crate::installation::{self, preload};
-use crate::{embedded, local, private_daemon, render};
+use crate::{embedded, local, private_daemon, render, slurm};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const OLDEST_DRIVER: u32 = 510;
@@ -43,6 +43,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(status) => checks.add("daemon", daemon(status))?,
         None => checks.skip("daemon", "it does not answer")?,
     }
+    slurm::checks::add(&mut checks, status.as_ref())?;
     match status.is_some_and(|status| status.gpus.iter().any(|gpu| render::closure(gpu).is_none()))
     {
         true => checks.add("job", job())?,

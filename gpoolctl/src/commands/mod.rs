@@ -18,6 +18,7 @@ mod set_cap;
 mod set_memory;
 mod set_priority;
 mod set_share;
+mod slurm;
 mod status;
 mod uninstall;
 mod visible_gpus;
@@ -61,6 +62,9 @@ pub enum Command {
     /// Check the daemon's config file, or put it into effect
     #[command(subcommand)]
     Config(config::Args),
+    /// Set a Slurm node up to enforce shards, or see what a Slurm job used
+    #[command(subcommand)]
+    Slurm(slurm::Args),
     /// Manage every CUDA process on this machine, with no need for `gpoolctl run`
     NodeWide(node_wide::Args),
     /// Print the daemon's store as JSON
@@ -98,6 +102,7 @@ impl Command {
             Self::Drain(args) => drain::run(args, true),
             Self::Undrain(args) => drain::run(args, false),
             Self::Config(args) => config::run(args),
+            Self::Slurm(args) => slurm::run(args),
             Self::NodeWide(args) => node_wide::run(args),
             Self::Export(args) => export::run(args),
             Self::Install(args) => install::run(args),

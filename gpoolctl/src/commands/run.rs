@@ -9,7 +9,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, anyhow, bail};
 use gpool_api::asked::{Asked, MARKS};
-use gpool_api::name::check_name;
+use gpool_api::name::{check_name, names_gpu};
 use gpool_api::priority::Priority;
 use gpool_api::quantity::{Share, Size};
 use gpool_api::v1;
@@ -116,15 +116,14 @@ fn start_alone(
     let mut all = local::gpus().map(|driver| driver.gpus).unwrap_or_default();
     all.sort_by_key(|gpu| Reverse(gpu.free));
     let find = |name: &String| {
-        let found = all.iter().find(|gpu| gpu.uuid == *name || name.parse() == Ok(gpu.index));
+        let found = all.iter().find(|gpu| names_gpu(name, gpu.index, &gpu.uuid));
         found.with_context(|| format!("there is no GPU {name:?}. `nvidia-smi -L` lists them"))
     };
     let mut chosen = gpus.iter().map(find).collect::<Result<Vec<_>, _>>()?;
     chosen.extend(all.first().filter(|_| gpus.is_empty()));
     let memory = asked.memory.filter(|_| config.mode == Mode::Enforce);
     let place = |gpu: &local::Gpu| {
-        let usable = gpu.memory.saturating_sub(config.memory.headroom.bytes(gpu.memory));
-        let memory_limit_bytes = memory.map(|size| size.bytes(usable));
+        let memory_limit_bytes = memory.map(|size| size.bytes(gpu.usable(&config)));
         v1::create_job_response::Place { gpu_uuid: gpu.uuid.clone(), memory_limit_bytes }
     };
     let held = if memory.is_some() { ", held only to its memory limit" } else { " with no share" };

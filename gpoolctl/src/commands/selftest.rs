@@ -46,7 +46,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         "gpoold is only observing, so there is nothing to prove. Set mode = \"enforce\" in its config"
     );
     let gpu = choose(&status, args.gpu.as_deref())?;
-    let simulated = gpu.name.contains("Simulated");
+    let simulated = gpu.name == simgpu::GPU_NAME;
     if !args.format.json {
         let daemon =
             if own_daemon.is_some() { "a daemon of its own" } else { "the running daemon" };
@@ -76,7 +76,8 @@ fn choose<'a>(status: &'a v1::Status, named: Option<&str>) -> anyhow::Result<&'a
              or name one with --gpu",
         );
     };
-    let found = status.gpus.iter().find(|gpu| gpu.uuid == name || name.parse() == Ok(gpu.index));
+    let found =
+        status.gpus.iter().find(|gpu| gpool_api::name::names_gpu(&name, gpu.index, &gpu.uuid));
     found.with_context(|| format!("there is no GPU {name:?}. `gpoolctl status` lists them"))
 }
 

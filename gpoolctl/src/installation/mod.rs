@@ -43,13 +43,23 @@ pub fn files(prefix: &str) -> anyhow::Result<Vec<(String, Content)>> {
         anyhow::Ok(Content::Program(bytes))
     };
     let text = |text: &str| Content::Data(text.into());
-    let service = include_str!("../../../systemd/gpoold.service");
-    let service = service.replace("/usr/bin/gpool", &format!("{prefix}/bin/gpool"));
+    let service =
+        |unit: &str| text(&unit.replace("/usr/bin/gpool", &format!("{prefix}/bin/gpool")));
+    let hook = under(prefix, include_str!("../../../slurm/hook"));
     let files = [
         ("bin/gpoold", program(private_daemon::gpoold()?)?),
         ("bin/gpoolctl", program(env::current_exe()?)?),
         ("lib/gpool/libgpool.so", Content::Data(embedded::SHIM.into())),
-        ("lib/systemd/system/gpoold.service", text(&service)),
+        ("lib/gpool/slurm/hook", Content::Program(hook.into())),
+        ("lib/gpool/slurm/gpool.lua", text(include_str!("../../../slurm/gpool.lua"))),
+        (
+            "lib/systemd/system/gpool-slurm.service",
+            service(include_str!("../../../systemd/gpool-slurm.service")),
+        ),
+        (
+            "lib/systemd/system/gpoold.service",
+            service(include_str!("../../../systemd/gpoold.service")),
+        ),
         ("lib/systemd/system/gpoold.socket", text(include_str!("../../../systemd/gpoold.socket"))),
         ("lib/sysusers.d/gpool.conf", text(include_str!("../../../systemd/gpool.sysusers"))),
         ("share/doc/gpool/copyright", text(include_str!("../../../LICENSE"))),
@@ -85,10 +95,14 @@ pub fn put(path: &Path, content: &Content) -> anyhow::Result<()> {
 
 /// Runs one of the packages' scripts, for an installation under [`LOCAL`].
 pub fn run_script(script: &str, argument: &str) -> anyhow::Result<()> {
-    let script = script.replace("\nprefix=/usr\n", &format!("\nprefix={LOCAL}\n"));
+    let script = under(LOCAL, script);
     let status = Command::new("/bin/sh").args(["-c", &script, "gpoolctl", argument]).status()?;
     ensure!(status.success(), "setting the service up or taking it down failed, as said above");
     Ok(())
+}
+
+fn under(prefix: &str, script: &str) -> String {
+    script.replace("\nprefix=/usr\n", &format!("\nprefix={prefix}\n"))
 }
 
 pub fn require_root(command: &str) -> anyhow::Result<()> {

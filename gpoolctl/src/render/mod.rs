@@ -3,6 +3,7 @@
 pub mod bench;
 mod change;
 mod gpu;
+mod slurm;
 mod status;
 
 use std::ops::Range;
@@ -11,6 +12,7 @@ use comfy_table::{CellAlignment, Table, presets};
 
 pub use self::change::change;
 pub use self::gpu::closure;
+pub use self::slurm::{run, snippets};
 pub use self::status::status;
 
 /// What measured figures were measured on.

@@ -35,7 +35,9 @@ fn gpu(gpu: &v1::Gpu) -> String {
         ),
     };
     let findings = gpu.jobs.iter().flat_map(|job| {
-        job.would_limit.iter().map(|finding| printable(&format!("{} {finding}", job.id)))
+        let lapses = job.unenforced.iter().map(|lapse| format!("is NOT ENFORCED: {lapse}"));
+        let findings = job.would_limit.iter().cloned().chain(lapses);
+        findings.map(|finding| printable(&format!("{} {finding}", job.id)))
     });
     let body = body.lines().filter(|_| !gpu.released).map(String::from);
     let lines = closure(gpu).into_iter().chain(body).chain(findings);
@@ -47,7 +49,7 @@ fn job(job: &v1::Job) -> [String; 9] {
         |time: Option<f64>| time.map_or(UNKNOWN.into(), |time| format!("{:.0}%", 100.0 * time));
     [
         job.id.clone(),
-        job.user.clone(),
+        job.group.as_ref().map_or(job.user.clone(), |group| format!("{} ({group})", job.user)),
         Percent(job.share).to_string(),
         job.cap.map_or("-".into(), |cap| Percent(cap).to_string()),
         measured(job.used),
@@ -82,6 +84,8 @@ fn unmanaged(process: &v1::Unmanaged) -> [String; 9] {
         "reported" | "" => "unmanaged".into(),
         state => format!("unmanaged, {state}"),
     };
+    let state =
+        process.job.iter().fold(state, |state: String, job| format!("{state}, in job {job}"));
     [&name, user, "-", "-", UNKNOWN, UNKNOWN, &memory, "-", &state].map(String::from)
 }
 

@@ -5,16 +5,18 @@
 mod args;
 mod values;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fmt, fs, io};
 
 use anyhow::{anyhow, bail};
+use gpool_api::priority::Priority;
 use gpool_api::quantity::{Share, Size};
 use serde::Deserialize;
 
 pub use self::args::Args;
-use self::values::{known_group, parsed, size_or_none, time};
+use self::values::{known_group, parsed, priorities, size_or_none, time};
 
 pub const DEFAULT_PATH: &str = "/etc/gpool/gpoold.toml";
 pub const PATH_VARIABLE: &str = "GPOOL_CONFIG";
@@ -34,6 +36,7 @@ pub struct Config {
     pub users: Users,
     pub unmanaged: Unmanaged,
     pub health: Health,
+    pub slurm: Slurm,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -96,6 +99,32 @@ pub struct Health {
     pub job_xids: Vec<u64>,
 }
 
+/// Read by Slurm's hooks, for each job.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Slurm {
+    #[serde(deserialize_with = "priorities")]
+    pub qos_priority: BTreeMap<String, Priority>,
+    #[serde(deserialize_with = "priorities")]
+    pub partition_priority: BTreeMap<String, Priority>,
+    pub report_to: Vec<ReportTo>,
+}
+
+/// Where an ended job's usage is put, for its owner to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReportTo {
+    Stderr,
+    AdminComment,
+}
+
+impl Default for Slurm {
+    fn default() -> Self {
+        let (qos_priority, partition_priority) = Default::default();
+        Self { qos_priority, partition_priority, report_to: vec![ReportTo::Stderr] }
+    }
+}
+
 impl Default for Config {
     fn default() -> Self {
         Self {
@@ -109,6 +138,7 @@ impl Default for Config {
             users: Users::default(),
             unmanaged: Unmanaged::default(),
             health: Health::default(),
+            slurm: Slurm::default(),
         }
     }
 }
@@ -206,7 +236,7 @@ mod tests {
             .filter(|line| !line.starts_with("# ") && !line.contains("admin_group"))
             .map(|line| line.trim_start_matches('#'))
             .collect();
-        assert_eq!(settings.iter().filter(|line| line.contains('=')).count(), 16);
+        assert_eq!(settings.iter().filter(|line| line.contains('=')).count(), 19);
         assert_eq!(Config::parse(settings.join("\n").as_bytes()).unwrap(), Config::default());
     }
 
@@ -228,6 +258,8 @@ mod tests {
             (b"[unmanaged]\naction = 'ban'", 2, "`report`, `stop`, `kill`"),
             (b"[unmanaged]\ngrace = 10", 2, "with its unit"),
             (b"[users]\nmax_jobs = -1", 2, "-1"),
+            (b"[slurm]\nqos_priority = { low = 'idle' }", 2, "background"),
+            (b"[slurm]\nreport_to = ['mail']", 2, "`stderr` or `admin_comment`"),
             (b"\xff\xfes\0", 1, "save the file as UTF-8"),
         ] {
             let fault = Config::parse(text).unwrap_err();

@@ -1,9 +1,11 @@
 //! Values in the config file that are not TOML's own.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
+use gpool_api::priority::Priority;
 use gpool_api::quantity::Size;
 use serde::{Deserialize, Deserializer, de};
 
@@ -30,6 +32,15 @@ pub fn known_group<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>,
         Ok(Some(_)) | Err(_) => Ok(Some(name)),
         Ok(None) => Err(de::Error::custom(format!("there is no group named {name:?}"))),
     }
+}
+
+pub fn priorities<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<BTreeMap<String, Priority>, D::Error> {
+    #[derive(Deserialize)]
+    struct Named(#[serde(deserialize_with = "parsed")] Priority);
+    let named = BTreeMap::<String, Named>::deserialize(from)?;
+    Ok(named.into_iter().map(|(name, Named(priority))| (name, priority)).collect())
 }
 
 /// A bare number is read as its text.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::cap::Cap;
 use crate::rounds::Runner;
-use crate::usage::History;
+use crate::usage::{History, Total};
 use crate::{Activity, Grant, MILLISECOND, Nanos, Priority, Stall};
 
 /// A process that has been silent for this long is stopped or frozen. Nobody waits for it.
@@ -55,6 +55,8 @@ pub struct Job {
     pub clients: BTreeMap<usize, Client>,
     /// How many of its processes want the GPU.
     pub wanting: u64,
+    /// Whether it had a process at the last poll.
+    pub was_present: bool,
     pub stall: Stall,
     /// Whether it kept its window full when it last had leave to.
     pub fills: bool,
@@ -64,6 +66,8 @@ pub struct Job {
     returned_at: Option<Nanos>,
     pub cycle: Option<Nanos>,
     pub history: History,
+    /// Since it was last taken.
+    pub total: Total,
     pub grant: Grant,
 }
 
@@ -76,12 +80,14 @@ impl Job {
             cap: None,
             clients: BTreeMap::new(),
             wanting: 0,
+            was_present: false,
             stall: Stall::None,
             fills: false,
             active_at: None,
             returned_at: None,
             cycle: None,
             history: History::new(now),
+            total: Total::default(),
             grant: Grant::default(),
         }
     }

@@ -22,7 +22,7 @@ pub use grants::Grant;
 pub use scheduler::{Activity, Priority, Scheduler, Terms};
 pub use stall::Stall;
 pub use timeline::Batch;
-pub use usage::Usage;
+pub use usage::{Total, Usage};
 
 /// A time or a duration, in nanoseconds.
 pub type Nanos = u64;

@@ -7,7 +7,7 @@ use crate::grants::{Dealer, Grant, IDLE};
 use crate::job::{Client, Job};
 use crate::stall::{OVERDRAFT, Stall};
 use crate::timeline::{Batch, Timeline};
-use crate::usage::Usage;
+use crate::usage::{Total, Usage};
 use crate::{ClientId, JobId, MILLISECOND, MOST_DEBT, Nanos, Part};
 
 /// How often to look again: with several jobs about, with one, and with none.
@@ -138,6 +138,11 @@ impl Scheduler {
         self.jobs.get(&id)?.history.usage(self.polled_at)
     }
 
+    /// What a job has used since this was last asked.
+    pub fn take_total(&mut self, id: JobId) -> Total {
+        self.jobs.get_mut(&id).map(|job| std::mem::take(&mut job.total)).unwrap_or_default()
+    }
+
     fn charge(&mut self, now: Nanos) {
         let mut horizon = now;
         for (&job, Job { clients, grant, .. }) in &mut self.jobs {
@@ -156,6 +161,7 @@ impl Scheduler {
             job.runner.charge(time);
             job.cap.iter_mut().for_each(|cap| cap.charge(time));
             job.history.add(now, time, 0);
+            job.total += Total { used: time, ..Total::default() };
             job.active_at = Some(now);
         });
         self.charge_for_holding(idle.min(now.saturating_sub(self.polled_at)));
@@ -181,8 +187,11 @@ impl Scheduler {
         let clients = self.jobs.values().flat_map(|job| job.clients.values());
         let busy = clients.filter(|client| client.activity.running.is_some()).count() as u64;
         for (&id, job) in &mut self.jobs {
-            let wanted = if job.wanting > 0 { now.saturating_sub(self.polled_at) } else { 0 };
+            let passed_if = |it: bool| if it { now.saturating_sub(self.polled_at) } else { 0 };
+            let wanted = passed_if(job.wanting > 0);
             job.history.add(now, 0, wanted);
+            job.total += Total { used: 0, wanted, present: passed_if(job.was_present) };
+            job.was_present = !job.clients.is_empty();
 
             let heard = job.clients.iter().filter(|(_, client)| client.is_heard());
             let uncharged = |(&slot, client): (&usize, &Client)| {

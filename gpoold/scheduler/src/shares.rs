@@ -26,6 +26,32 @@ pub fn resolve(claims: &[Claim]) -> Vec<Part> {
     claims.iter().filter_map(|claim| parts[usize::from(claim.background)].next()).collect()
 }
 
+/// A job that would take `demand` of the GPU's time, and what it gets.
+#[derive(Clone, Copy, Debug)]
+pub struct Want {
+    pub weight: f64,
+    pub demand: f64,
+    pub background: bool,
+    pub gets: f64,
+}
+
+/// What the scheduler aims for, which is weighted max-min fairness: all rise in proportion to their
+/// weights, each stopping at its demand, until the GPU is full. Background jobs then do the same
+/// with what is left.
+pub fn fill(wants: &mut [Want]) {
+    let mut left: f64 = 1.0;
+    for background in [false, true] {
+        let mut rising: Vec<_> =
+            wants.iter_mut().filter(|it| it.background == background).collect();
+        rising.sort_by(|a, b| (a.demand / a.weight).total_cmp(&(b.demand / b.weight)));
+        let mut weights: f64 = rising.iter().map(|want| want.weight).sum();
+        for want in rising {
+            want.gets = want.demand.min(left * want.weight / weights.max(want.weight));
+            (left, weights) = (left - want.gets, weights - want.weight);
+        }
+    }
+}
+
 fn among(claims: &[Claim]) -> Vec<Part> {
     let mut unstated = BTreeMap::<u32, u64>::new();
     for claim in claims.iter().filter(|claim| claim.stated.is_none()) {

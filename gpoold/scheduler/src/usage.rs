@@ -1,4 +1,4 @@
-//! What a job has used lately, for people to read.
+//! What a job has used, lately and in all, for people to read.
 
 use crate::{MILLISECOND, Nanos};
 
@@ -11,6 +11,36 @@ pub struct Usage {
     pub used: f64,
     /// When the job wanted the GPU and did not have it.
     pub waiting: f64,
+}
+
+/// Times that add up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Total {
+    pub used: Nanos,
+    /// When the job wanted the GPU, whether or not it had it.
+    pub wanted: Nanos,
+    /// When it had a process on the GPU.
+    pub present: Nanos,
+}
+
+impl std::ops::AddAssign for Total {
+    fn add_assign(&mut self, more: Self) {
+        self.used = self.used.saturating_add(more.used);
+        self.wanted = self.wanted.saturating_add(more.wanted);
+        self.present = self.present.saturating_add(more.present);
+    }
+}
+
+impl Total {
+    pub fn waiting(self) -> Nanos {
+        self.wanted.saturating_sub(self.used)
+    }
+
+    /// How busy the job would have kept a GPU of its own, where it would not have waited.
+    pub fn demand(self) -> f64 {
+        let alone = self.present.saturating_sub(self.waiting()).max(self.used);
+        self.used as f64 / alone.max(1) as f64
+    }
 }
 
 #[derive(Debug)]
@@ -52,6 +82,13 @@ impl History {
 mod tests {
     use super::*;
     use crate::SECOND;
+
+    #[test]
+    fn demand_leaves_out_the_time_spent_waiting() {
+        assert_eq!(Total { used: 25, wanted: 100, present: 100 }.demand(), 1.0);
+        assert_eq!(Total { used: 20, wanted: 40, present: 100 }.demand(), 0.25);
+        assert_eq!(Total::default().demand(), 0.0);
+    }
 
     #[test]
     fn usage_is_unknown_then_recent_then_forgotten() {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use gpool_scheduler::{ClientId, Grant, JobId, Scheduler, Stall, Terms, Usage};
+use gpool_scheduler::{ClientId, Grant, JobId, Scheduler, Stall, Terms, Total, Usage};
 use gpool_wire::page::UNBOUNDED;
 use gpool_wire::sys::{self, MILLISECOND, Nanos, SECOND};
 
@@ -25,7 +25,14 @@ pub struct Plan {
     pub observing: bool,
 }
 
-/// Every job's grant while the daemon only observes.
+impl Plan {
+    /// Whether a job is only measured.
+    fn is_free(&self, job: JobId) -> bool {
+        self.observing || self.seats.get(&job).is_some_and(|terms| terms.whole)
+    }
+}
+
+/// The grant of a job that is only measured.
 const FREE: Grant =
     Grant { token: UNBOUNDED, window: 10 * SECOND, batch: MILLISECOND / 2, attentive: false };
 
@@ -39,6 +46,23 @@ pub struct SeatView {
     pub claim: u64,
     /// The most that it has been seen to hold.
     pub peak_memory: u64,
+}
+
+/// What a job has used of one GPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tally {
+    pub time: Total,
+    pub peak_memory: u64,
+    /// The most that it would have held if a refused allocation had been made.
+    pub refused_memory: u64,
+}
+
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, more: Self) {
+        self.time += more.time;
+        self.peak_memory = self.peak_memory.max(more.peak_memory);
+        self.refused_memory = self.refused_memory.max(more.refused_memory);
+    }
 }
 
 #[derive(Default)]
@@ -88,7 +112,10 @@ impl Gpu {
             Some(seat) => seat,
             None => {
                 let seat = Seat::new()?;
-                seat.grant(if self.plan.observing { FREE } else { Grant::default() }, sys::now());
+                seat.grant(
+                    if self.plan.is_free(job) { FREE } else { Grant::default() },
+                    sys::now(),
+                );
                 seat
             }
         };
@@ -130,7 +157,7 @@ impl Gpu {
         let now = sys::now();
         for (job, seat) in &self.seats {
             if let Some(grant) = self.scheduler.grant(*job, stall(*job)) {
-                seat.grant(if self.plan.observing { FREE } else { grant }, now);
+                seat.grant(if self.plan.is_free(*job) { FREE } else { grant }, now);
             }
         }
         self.publish_memory();
@@ -140,10 +167,10 @@ impl Gpu {
         // A job states what it is about to allocate before it asks, so the holdings that are read
         // after the questions take account of every allocation that has been asked about.
         let questions: Vec<u32> = self.seats.values().map(Seat::question).collect();
-        // Reading the holdings is the dear part. An observer does it to see their peaks.
+        // Reading the holdings is the dear part.
         let any_reserved = self.plan.seats.values().any(|terms| terms.reservation() > 0);
         let claims: BTreeMap<JobId, u64> = (self.plan.seats.iter())
-            .filter(|_| any_reserved || self.plan.observing)
+            .filter(|_| any_reserved)
             .map(|(job, terms)| (*job, self.claim(*job).max(terms.reservation())))
             .collect();
         let claimed: u64 = claims.values().sum();
@@ -155,7 +182,7 @@ impl Gpu {
                 true => self.plan.memory.saturating_sub(claimed - claims[job]),
                 false => UNBOUNDED,
             };
-            match self.plan.observing {
+            match self.plan.is_free(*job) {
                 true => {
                     let unlimited = SeatTerms { memory_limit: None, ..*terms };
                     seat.answer(question, &unlimited, UNBOUNDED, self.plan.context);
@@ -191,13 +218,22 @@ impl Gpu {
         self.seats.values().flat_map(Seat::pids)
     }
 
+    /// What each job has used since this was last asked.
+    pub fn take_tallies(&mut self) -> Vec<(JobId, Tally)> {
+        let tally = |(job, seat): (&JobId, &Seat)| {
+            let (peak_memory, refused_memory) = (seat.peak(self.plan.card_memory), seat.refused());
+            (*job, Tally { time: self.scheduler.take_total(*job), peak_memory, refused_memory })
+        };
+        self.seats.iter().map(tally).collect()
+    }
+
     pub fn view(&self) -> BTreeMap<JobId, SeatView> {
         let view = |job: JobId| SeatView {
             pids: self.seats.get(&job).into_iter().flat_map(Seat::pids).collect(),
             usage: self.scheduler.usage(job),
             memory: self.held(job),
             claim: self.claim(job),
-            peak_memory: self.seats.get(&job).map_or(0, Seat::peak),
+            peak_memory: self.seats.get(&job).map_or(0, |seat| seat.peak(self.plan.card_memory)),
         };
         self.plan.seats.keys().map(|job| (*job, view(*job))).collect()
     }

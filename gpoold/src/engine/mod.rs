@@ -18,7 +18,7 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use parking_lot::Mutex;
 
 use self::gpu::Gpu;
-pub use self::gpu::{Plan, SeatView};
+pub use self::gpu::{Plan, SeatView, Tally};
 pub use self::link::Link;
 pub use self::seat::SeatTerms;
 use self::watchdog::Watchdog;
@@ -104,6 +104,11 @@ impl Engine {
 
     pub fn view(&self, gpu: usize) -> BTreeMap<JobId, SeatView> {
         self.state.lock().gpus[gpu].view()
+    }
+
+    /// What each job has used since this was last asked.
+    pub fn take_tallies(&self, gpu: usize) -> Vec<(JobId, Tally)> {
+        self.state.lock().gpus[gpu].take_tallies()
     }
 
     pub fn run(&self) {

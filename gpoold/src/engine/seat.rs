@@ -1,6 +1,5 @@
 //! One job on one GPU: its page, and its processes' connections.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -21,6 +20,8 @@ pub struct SeatTerms {
     pub memory_limit: Option<u64>,
     /// Whether the limit is also set aside for the job.
     pub reserved: bool,
+    /// Whether it has the whole GPU by right, and so is only measured.
+    pub whole: bool,
     /// What its processes that have not yet rejoined hold.
     pub absent: u64,
 }
@@ -45,7 +46,8 @@ pub struct Seat {
     spent: u64,
     /// What NVML last listed for its processes.
     listed: u64,
-    peak: Cell<u64>,
+    /// The most that it has held at any of NVML's samples.
+    sampled_peak: u64,
 }
 
 impl Seat {
@@ -55,7 +57,7 @@ impl Seat {
         ftruncate(&file, size_of::<Page>() as u64)?;
         fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
         let page = Mapping::new(file.as_fd())?;
-        Ok(Self { page, file, clients: BTreeMap::new(), spent: 0, listed: 0, peak: Cell::new(0) })
+        Ok(Self { page, file, clients: BTreeMap::new(), spent: 0, listed: 0, sampled_peak: 0 })
     }
 
     pub fn attach(&mut self, job: &str, pid: u32, link: Link) -> io::Result<usize> {
@@ -126,17 +128,21 @@ impl Seat {
     /// What its page says that it holds, or what NVML does if that is more than the card has.
     pub fn held(&self, card: u64) -> u64 {
         let stated = self.holdings().fold(0, |sum: u64, (_, it)| sum.saturating_add(it.total()));
-        let held = if stated <= card { stated } else { self.listed };
-        self.peak.set(self.peak.get().max(held));
-        held
+        if stated <= card { stated } else { self.listed }
     }
 
     pub fn listed(&self) -> u64 {
         self.listed
     }
 
-    pub fn peak(&self) -> u64 {
-        self.peak.get()
+    /// The most that it has held.
+    pub fn peak(&self, card: u64) -> u64 {
+        self.sampled_peak.max(u64::from(self.page.memory.peak.load(Relaxed)) << 20).min(card)
+    }
+
+    /// The most that it has asked to hold and been refused.
+    pub fn refused(&self) -> u64 {
+        u64::from(self.page.memory.refused.load(Relaxed)) << 20
     }
 
     pub fn pids(&self) -> impl Iterator<Item = u32> {
@@ -150,6 +156,7 @@ impl Seat {
     /// Charges each process for what NVML says that it holds beyond its own allocations.
     pub fn measure(&mut self, sample: &Sample) {
         self.listed = self.holdings().filter_map(|(pid, _)| *sample.processes.get(&pid)?).sum();
+        self.sampled_peak = self.sampled_peak.max(self.listed);
         for (pid, holding) in self.holdings() {
             let overhead = holding.overhead.load(SeqCst);
             let counted =

@@ -43,6 +43,10 @@ impl Registry {
         request: Request,
     ) -> Result<v1::CreateJobResponse, Refusal> {
         self.require_gpus()?;
+        if let Some(job) = self.job_of(caller.process, caller.uid).filter(|job| job.grant.is_some())
+        {
+            return self.stay_in(job, &request);
+        }
         self.check_may_start(caller)?;
         let id = request.name.unwrap_or_else(|| self.unused_name(&request.command));
         check_name(&id)?;
@@ -114,6 +118,14 @@ impl Registry {
     ) -> Result<(), Refusal> {
         if terms.share.is_none() && terms.memory.is_none() {
             return Ok(());
+        }
+        match &job.grant {
+            // Slurm has set it aside, and its owner cannot go above it.
+            Some(_) if !by.is_admin => return Ok(()),
+            None if !by.is_admin && self.is_scheduled(gpu) => {
+                return Err(Refusal::Scheduled(gpu.card.index));
+            }
+            _ => {}
         }
         let taken = self.taken(gpu, job);
         let (index, quota) = (gpu.card.index, &self.config.users);

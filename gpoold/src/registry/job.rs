@@ -2,13 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::time::Duration;
 
 use gpool_api::asked::MARKS;
 use gpool_api::priority::Priority;
 use gpool_api::quantity::{Share, Size};
 use gpool_scheduler::JobId;
+use gpool_wire::grant::{Grant, Slice};
 use gpool_wire::size::Bytes;
 
+use crate::engine::Tally;
 use crate::process::Process;
 use crate::users::Caller;
 
@@ -19,6 +22,24 @@ pub struct Terms {
     pub cap: Option<Share>,
     pub memory: Option<Size>,
     pub priority: Priority,
+}
+
+impl Terms {
+    pub fn of_grant(grant: &Grant) -> Self {
+        let largest = grant.slices.iter().map(Self::of_slice).max_by_key(|terms| terms.share);
+        let priority = grant.priority.as_ref().filter(|_| !grant.is_whole());
+        let priority = priority.and_then(|name| name.parse().ok()).unwrap_or_default();
+        Self { priority, ..largest.unwrap_or_default() }
+    }
+
+    fn of_slice(slice: &Slice) -> Self {
+        let share = Share::at_most(slice.fraction());
+        Self {
+            share: Some(share),
+            memory: slice.shards.map(|_| Size::Part(share)),
+            ..Self::default()
+        }
+    }
 }
 
 impl fmt::Display for Terms {
@@ -70,30 +91,79 @@ pub struct Job {
     pub has_ceiling: bool,
     /// Whether an administrator has changed it.
     pub overseen: bool,
+    /// What Slurm gave it. Such a job lasts as long as its grant, with or without processes.
+    pub grant: Option<Grant>,
+    /// Each way in which its terms have not held.
+    pub lapses: Vec<String>,
+    /// What it has used, by UUID.
+    pub tallies: BTreeMap<String, Tally>,
+    /// For how long a daemon has been counting that.
+    pub measured: Duration,
 }
 
 impl Job {
     pub fn new(id: String, owner: &Caller, terms: Terms) -> Self {
+        let job = Self::empty(id, owner.uid, owner.user.clone(), terms);
+        Self { processes: [owner.process].into(), ..job }
+    }
+
+    pub fn empty(id: String, uid: u32, user: String, terms: Terms) -> Self {
         Self {
             key: JobId(fastrand::u64(MARKS)),
             id,
-            uid: owner.uid,
-            user: owner.user.clone(),
+            uid,
+            user,
             terms,
             granted: terms,
             pause: None,
             gpus: BTreeMap::new(),
-            processes: [owner.process].into(),
+            processes: BTreeSet::new(),
             has_ceiling: false,
             overseen: false,
+            grant: None,
+            lapses: Vec::new(),
+            tallies: BTreeMap::new(),
+            measured: Duration::ZERO,
         }
+    }
+
+    /// Slurm can give a job more shards on one GPU than on another. Its terms are then those of the
+    /// largest slice, and each GPU has its own until they are changed.
+    pub fn terms_on(&self, uuid: &str) -> Terms {
+        let Some(grant) = &self.grant else { return self.terms };
+        let Some(here) = grant.slice(uuid).map(Terms::of_slice) else { return self.terms };
+        let (terms, largest) = (self.terms, Terms::of_grant(grant));
+        Terms {
+            share: if terms.share == largest.share { here.share } else { terms.share },
+            memory: if terms.memory == largest.memory { here.memory } else { terms.memory },
+            ..terms
+        }
+    }
+
+    /// Whether Slurm gave it all of a GPU, and nobody has since chosen to hold it back.
+    pub fn has_whole(&self, uuid: &str) -> bool {
+        let slice = self.grant.as_ref().and_then(|grant| grant.slice(uuid));
+        self.pause.is_none()
+            && slice.is_some_and(|it| it.shards.is_none() && self.terms == Terms::of_slice(it))
+    }
+
+    /// Records a way in which its terms have not held. Says whether that is news.
+    pub fn note_lapse(&mut self, lapse: String) -> bool {
+        const MOST: usize = 8;
+        let is_news = self.lapses.len() < MOST && !self.lapses.contains(&lapse);
+        if is_news {
+            tracing::warn!(target: "audit", job = self.id, user = self.user, lapse, "not enforced");
+            self.lapses.push(lapse);
+        }
+        is_news
     }
 
     /// The terms that are set aside for it on a GPU.
     pub fn reserved_on(&self, uuid: &str) -> Terms {
+        let terms = self.terms_on(uuid);
         match self.gpus.get(uuid) {
-            Some(Place::Reserved) if !self.has_ceiling => self.terms,
-            Some(Place::Reserved | Place::GuestWithShare) => Terms { memory: None, ..self.terms },
+            Some(Place::Reserved) if !self.has_ceiling => terms,
+            Some(Place::Reserved | Place::GuestWithShare) => Terms { memory: None, ..terms },
             Some(Place::Guest) | None => Terms::default(),
         }
     }

@@ -22,16 +22,20 @@ impl Registry {
         hello: &Hello,
         link: Link,
     ) -> Result<(), (Refusal, Link)> {
+        self.expect(caller.process, caller.uid);
         let placed = self.place(caller, hello).or_else(|_| {
             self.refresh();
             self.place(caller, hello)
         });
-        let (number, job) = match placed {
+        let (number, mut job) = match placed {
             Ok(placed) => placed,
             Err(refusal) => return Err((refusal, link)),
         };
         if !self.jobs.contains_key(&job.key) {
             audit!(caller, job = job.id, terms = %job.terms, "started a job for a process that had none");
+        }
+        if let Some(lapse) = self.irregularity(&job, caller.process, &self.gpus[number]) {
+            job.note_lapse(lapse);
         }
         let (key, id, pid) = (job.key, job.id.clone(), caller.process.pid);
         tracing::debug!(job = id, pid, gpu = self.gpus[number].card.index, "a process joined");
@@ -57,12 +61,12 @@ impl Registry {
         }
         let mut job = known.unwrap_or_else(|| self.job_for(caller, hello, gpu));
         if !job.gpus.contains_key(&gpu.card.uuid) {
-            if is_arriving {
+            if is_arriving && job.pending().is_none() {
                 self.check_open(gpu)?;
             }
             let wanted =
                 Terms { memory: job.terms.memory.filter(|_| !job.has_ceiling), ..job.terms };
-            let fits = self.admit(gpu, &job, wanted, caller).is_ok();
+            let fits = job.grant.is_none() && self.admit(gpu, &job, wanted, caller).is_ok();
             job.gpus
                 .insert(gpu.card.uuid.clone(), if fits { Place::Reserved } else { Place::Guest });
         }
@@ -87,7 +91,8 @@ impl Registry {
     }
 
     /// Tells a process about its job's memory on a GPU, without putting it there.
-    pub fn describe(&self, caller: &Caller, hello: &Hello) -> Result<Welcome, Refusal> {
+    pub fn describe(&mut self, caller: &Caller, hello: &Hello) -> Result<Welcome, Refusal> {
+        self.expect(caller.process, caller.uid);
         let gpu = self.gpu(&hello.gpu_uuid)?;
         let Some(job) = self.job_of(caller.process, caller.uid) else {
             let ceiling = self.ceiling(gpu).filter(|_| hello.for_cuda);
@@ -97,7 +102,7 @@ impl Registry {
         let view = self.engine.view(gpu.number).remove(&job.key).unwrap_or_default();
         Ok(Welcome {
             job: job.id.clone(),
-            memory_limit: self.enforced(job.terms.memory, gpu),
+            memory_limit: self.enforced(job.terms_on(&gpu.card.uuid).memory, gpu),
             memory_used: view.memory,
             pids: view.pids,
             ..Welcome::default()
@@ -109,12 +114,13 @@ impl Registry {
         self.config.memory.ceiling.filter(|size| size.bytes(gpu.usable) >= gpu.context)
     }
 
-    /// The job of its nearest ancestor that has one. An orphan has lost its ancestors, but still has
-    /// their mark, which counts only for the job's own user.
+    /// Its Slurm job, or else the job of its nearest ancestor that has one. An orphan has lost its
+    /// ancestors, but still has their mark, which counts only for the job's own user.
     pub(super) fn job_of(&self, process: Process, uid: u32) -> Option<&Job> {
         let known = |process| self.jobs.values().find(|job| job.processes.contains(&process));
         let marked = || self.jobs.get(&JobId(process.mark()?)).filter(|job| job.uid == uid);
-        process.lineage().find_map(known).or_else(marked)
+        let inherited = || process.lineage().find_map(known);
+        self.granted_job_of(process, uid).or_else(inherited).or_else(marked)
     }
 
     /// Takes a process that is starting a job out of the one that it was in.
@@ -130,7 +136,7 @@ impl Registry {
         let mut bereft = Vec::new();
         for job in self.jobs.values_mut() {
             job.processes.retain(|process| process.is_alive());
-            if job.processes.is_empty() {
+            if job.processes.is_empty() && job.grant.is_none() {
                 bereft.push((job.key, job.uid));
             }
         }
@@ -147,12 +153,9 @@ impl Registry {
                 .map(|(process, _)| *process)
                 .filter(|process| self.job_of(*process, uid).is_some_and(|job| job.key == key))
                 .collect();
-            let Some(job) = self.jobs.remove(&key) else { continue };
             if orphans.is_empty() {
-                tracing::info!(job = job.id, "a job ended");
-                self.findings.forget(key);
-                self.store.remove(&job);
-            } else {
+                self.end(key);
+            } else if let Some(job) = self.jobs.remove(&key) {
                 self.commit(Job { processes: orphans, ..job });
             }
         }

@@ -3,6 +3,7 @@
 mod admission;
 mod change;
 mod gpus;
+mod grants;
 mod job;
 mod membership;
 mod observation;
@@ -12,13 +13,14 @@ mod status;
 #[cfg(test)]
 mod tests;
 mod unmanaged;
+mod usage;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use gpool_api::name::{LONGEST_NAME, default_name};
+use gpool_api::name::{LONGEST_NAME, default_name, names_gpu};
 use gpool_api::priority::Priority;
 use gpool_api::v1;
 use gpool_config::Config;
@@ -29,11 +31,13 @@ pub use self::admission::Request;
 pub use self::change::Change;
 use self::gpus::Gpu;
 pub use self::gpus::{Closure, usable};
+use self::grants::Grants;
 pub use self::job::{Job, Pause, Place, Terms};
 use self::observation::Findings;
 pub use self::refusal::Refusal;
 use self::site::Posted;
 use self::unmanaged::Strangers;
+use self::usage::Clocks;
 use crate::engine::{Engine, Plan, SeatTerms};
 use crate::nvml::{Orders, Reading};
 use crate::store::{Receipts, Store};
@@ -45,6 +49,8 @@ pub struct Registry {
     /// By UUID. They are kept for GPUs that are away, too.
     closures: BTreeMap<String, Closure>,
     jobs: BTreeMap<JobId, Job>,
+    grants: Grants,
+    clocks: Clocks,
     strangers: Strangers,
     findings: Findings,
     /// Why some GPUs are missing.
@@ -60,7 +66,13 @@ pub struct Registry {
 
 impl Registry {
     /// It has no GPUs until it has [observed](Self::observe) some.
-    pub fn new(config: Config, mut store: Store, engine: Arc<Engine>, notice: PathBuf) -> Self {
+    pub fn new(
+        config: Config,
+        mut store: Store,
+        engine: Arc<Engine>,
+        notice: PathBuf,
+        grants: Option<PathBuf>,
+    ) -> Self {
         let jobs = store.jobs();
         jobs.iter().for_each(|job| tracing::info!(job = job.id, "restored a job"));
         Self {
@@ -69,6 +81,8 @@ impl Registry {
             gpus: Vec::new(),
             closures: store.closures(),
             jobs: jobs.into_iter().map(|job| (job.key, job)).collect(),
+            grants: Grants::in_folder(grants),
+            clocks: Clocks::start(),
             findings: Findings::default(),
             trouble: Vec::new(),
             failed_reload: None,
@@ -97,6 +111,8 @@ impl Registry {
     /// reservation is free as soon as its job has ended.
     pub fn refresh(&mut self) {
         let began = Instant::now();
+        self.tally();
+        self.follow_grants();
         self.end_finished_jobs();
         self.gpus.iter().for_each(|gpu| self.replan(gpu));
         self.fresh_until = Instant::now() + 9 * began.elapsed();
@@ -109,6 +125,7 @@ impl Registry {
         caller: &Caller,
         request: Request,
     ) -> Result<v1::CreateJobResponse, Refusal> {
+        self.expect(caller.process, caller.uid);
         if Instant::now() < self.fresh_until
             && let Ok(created) = self.create(caller, request.clone())
         {
@@ -163,7 +180,11 @@ impl Registry {
             let awaited = job.processes.intersection(&gpu.awaited);
             let terms = SeatTerms {
                 time: gpool_scheduler::Terms { weight, cap, priority, paused: job.pause.is_some() },
-                memory_limit: job.terms.memory.map(|size| size.bytes(gpu.usable)),
+                whole: job.has_whole(&gpu.card.uuid),
+                memory_limit: job
+                    .terms_on(&gpu.card.uuid)
+                    .memory
+                    .map(|size| size.bytes(gpu.usable)),
                 reserved: job.reserved_on(&gpu.card.uuid).memory.is_some(),
                 absent: awaited
                     .filter_map(|process| *gpu.sample.processes.get(&process.pid)?)
@@ -206,7 +227,7 @@ impl Registry {
     /// The GPU that has this index or UUID.
     fn gpu(&self, name: &str) -> Result<&Gpu, Refusal> {
         self.require_gpus()?;
-        let named = |gpu: &&Gpu| gpu.card.uuid == name || name.parse() == Ok(gpu.card.index);
+        let named = |gpu: &&Gpu| names_gpu(name, gpu.card.index, &gpu.card.uuid);
         self.present().find(named).ok_or_else(|| Refusal::NoSuchGpu {
             name: name.chars().take(2 * LONGEST_NAME).collect(),
             gpus: self.present().map(|gpu| gpu.card.index.to_string()).collect(),

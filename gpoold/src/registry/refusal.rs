@@ -59,6 +59,21 @@ pub enum Refusal {
          `gpoolctl undrain {gpu}`"
     )]
     Closed { gpu: u32, why: String },
+    #[error(
+        "Slurm hands out GPU {0}, so nothing can be reserved on it here. Ask Slurm for a part of it, \
+         with --gres=shard:N"
+    )]
+    Scheduled(u32),
+    #[error(
+        "this process is in Slurm job {0}, which has its name and its terms from Slurm. Leave out \
+         the options of `gpoolctl run`, and ask for more with --gres=shard:N"
+    )]
+    InSlurmJob(String),
+    #[error(
+        "this node has no record of a Slurm job {0:?}. Give its id as squeue does, on the node \
+         that it ran on. Only the last 5000 are kept"
+    )]
+    NoUsage(String),
     #[error("gpoold is waiting for a GPU: {0}")]
     NoDriver(String),
     #[error(

@@ -26,7 +26,7 @@ impl Registry {
         let own = self.trouble.iter().chain(&self.failed_reload).cloned();
         v1::Status {
             gpus,
-            warnings: own.chain(self.store.warnings()).collect(),
+            warnings: own.chain(self.grant_warnings()).chain(self.store.warnings()).collect(),
             version: env!("CARGO_PKG_VERSION").into(),
             mode: self.config.mode.to_string(),
         }
@@ -55,6 +55,8 @@ impl Registry {
                 memory_limit_bytes: seat.memory_limit,
                 memory_reserved: seat.reserved,
                 would_limit: self.findings.of(job.key),
+                group: job.grant.as_ref().and_then(|grant| grant.group.clone()),
+                unenforced: job.unenforced(),
             }
         };
         let mut jobs: Vec<_> = self.jobs_on(gpu).map(job_status).collect();
@@ -62,7 +64,8 @@ impl Registry {
 
         let unmanaged = self.unmanaged(gpu).into_iter().map(|(process, memory_used_bytes)| {
             let state = self.strangers.state(process).into();
-            v1::Unmanaged { pid: process.pid, user: None, memory_used_bytes, state }
+            let job = self.granted_job_of_stranger(process).map(|job| job.id.clone());
+            v1::Unmanaged { pid: process.pid, user: None, memory_used_bytes, state, job }
         });
         let closure = self.closures.get(&gpu.card.uuid).cloned().unwrap_or_default();
         v1::Gpu {

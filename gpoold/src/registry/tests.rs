@@ -23,7 +23,13 @@ impl Node {
         let state = tempfile::tempdir().unwrap();
         let engine = Engine::new(std::sync::mpsc::sync_channel(1).0).unwrap();
         let store = Store::open(state.path()).unwrap();
-        let mut registry = Registry::new(Config::default(), store, engine, state.path().join("n"));
+        let mut registry = Registry::new(
+            Config::default(),
+            store,
+            engine,
+            state.path().join("n"),
+            Some(state.path().into()),
+        );
         registry.observe(Reading { gpus: (0..gpus).map(seen).collect(), trouble: vec![] });
         Self { registry, processes: Vec::new(), _state: state }
     }

@@ -1,14 +1,17 @@
 //! Processes that are on a GPU without the shim, and what the site does about them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use gpool_config::{Action, Config};
 use rustix::process::Signal;
 
-use super::{Gpu, Registry};
+use super::{Gpu, Job, Registry};
 use crate::process::Process;
 use crate::users;
+
+/// A process that has the shim can look unmanaged for this long, after the daemon starts.
+const TIME_TO_REJOIN: Duration = Duration::from_millis(1500);
 
 pub(super) struct Strangers {
     seen: BTreeMap<Process, Stranger>,
@@ -64,9 +67,38 @@ impl Registry {
             .collect()
     }
 
+    pub(super) fn granted_job_of_stranger(&self, process: Process) -> Option<&Job> {
+        self.granted_job_of(process, process.uid()?)
+    }
+
+    /// Marks each Slurm job that has a stranger, and gives the strangers that have a whole GPU by right.
+    fn trace_strangers(&mut self, found: &[(Process, usize)]) -> BTreeSet<Process> {
+        let mut entitled = BTreeSet::new();
+        for &(process, gpu) in found {
+            let Some(mut job) = self.granted_job_of_stranger(process).cloned() else { continue };
+            let card = &self.gpus[gpu].card;
+            let is_whole = job.has_whole(&card.uuid);
+            entitled.extend(is_whole.then_some(process));
+            let lost =
+                if is_whole { "its use was not counted" } else { "no share or limit held for it" };
+            let (name, index) = (process.name().unwrap_or_default(), card.index);
+            let lapse = format!("{name:?} used GPU {index} without gpool's shim, so {lost}");
+            let is_settled = |it: &Stranger| it.since.elapsed() > TIME_TO_REJOIN;
+            if self.strangers.seen.get(&process).is_some_and(is_settled) && job.note_lapse(lapse) {
+                self.commit(job);
+            }
+        }
+        entitled
+    }
+
     pub(super) fn deal_with_strangers(&mut self) {
-        let on = |gpu: &Gpu| self.unmanaged(gpu);
-        let present: BTreeSet<_> = self.gpus.iter().flat_map(on).map(|(it, _)| it).collect();
+        let on = |gpu: &Gpu| {
+            let number = gpu.number;
+            self.unmanaged(gpu).into_iter().map(move |(process, _)| (process, number))
+        };
+        let found: Vec<_> = self.gpus.iter().flat_map(on).collect();
+        let entitled = self.trace_strangers(&found);
+        let present: BTreeSet<_> = found.into_iter().map(|(process, _)| process).collect();
         let (policy, observing) = (&self.config.unmanaged, self.is_observing());
         let Strangers { seen, allowed_users } = &mut self.strangers;
         // NVML can fail to answer for a moment, and one that was stopped must still be let go later.
@@ -82,6 +114,7 @@ impl Registry {
             let is_named = |allowed: &String| allowed.bytes().take(15).eq(name.bytes());
             stranger.allowed = policy.allow.iter().any(is_named)
                 || uid.is_some_and(|uid| allowed_users.contains(&uid))
+                || entitled.contains(&process)
                 || process.pid == std::process::id();
             if stranger.since.elapsed() < policy.grace {
                 continue;

@@ -87,6 +87,15 @@ impl Gpool for Shared {
         Ok(Response::new(v1::ChangeJobResponse { gpus, warnings }))
     }
 
+    async fn get_usage(
+        &self,
+        request: Request<v1::GetUsageRequest>,
+    ) -> Result<Response<v1::Usage>, Status> {
+        let (peer, job) = (peer(&request)?, request.into_inner().job);
+        let work = move |shared: &Shared, _: &Peer| shared.current(|registry| registry.usage(&job));
+        Ok(Response::new(self.blocking(peer, Lane::Requests, work).await?))
+    }
+
     async fn change_gpu(
         &self,
         request: Request<v1::ChangeGpuRequest>,
@@ -147,7 +156,7 @@ impl Shared {
     }
 
     /// Works on the registry with its ended jobs gone.
-    fn current<T>(&self, work: impl FnOnce(&mut Registry) -> T) -> T {
+    pub(super) fn current<T>(&self, work: impl FnOnce(&mut Registry) -> T) -> T {
         let mut registry = self.registry.lock();
         registry.refresh();
         work(&mut registry)
@@ -185,13 +194,13 @@ impl From<Refusal> for Status {
     fn from(refusal: Refusal) -> Self {
         use Refusal::*;
         let code = match refusal {
-            NoSuchJob { .. } | NoSuchGpu { .. } => Code::NotFound,
+            NoSuchJob { .. } | NoSuchGpu { .. } | NoUsage(_) => Code::NotFound,
             BadName(_) | TooSmallForContext { .. } => Code::InvalidArgument,
             NameTaken(_) => Code::AlreadyExists,
             TimeTaken { .. } | MemoryTaken { .. } | OverQuota { .. } => Code::ResourceExhausted,
             TooManyJobs(_) | TooManyConnections(_) => Code::ResourceExhausted,
             NotYours { .. } | AboveGrant { .. } | PausedByAdmin(_) => Code::PermissionDenied,
-            AdminOnly(_) | Overseen(_) => Code::PermissionDenied,
+            AdminOnly(_) | Overseen(_) | Scheduled(_) | InSlurmJob(_) => Code::PermissionDenied,
             Closed { .. } | NoDriver(_) => Code::FailedPrecondition,
             Invisible => Code::Unauthenticated,
         };

@@ -113,6 +113,7 @@ pub fn serve(
             () = accept(listener, clients, &shared) => {}
         }
         tracing::info!("stopping; running jobs go on ungated, and keep their memory limits");
+        shared.current(Registry::save_tallies);
         let _ = shared.receipts.on_disk().await;
         Ok(())
     });

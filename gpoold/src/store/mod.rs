@@ -1,10 +1,11 @@
-//! What outlives the daemon: jobs, and GPUs that are closed.
+//! What outlives the daemon: jobs, GPUs that are closed, and what Slurm's jobs used.
 //!
 //! All records are kept in memory, and a thread of the store's own copies changes to the `disk`. So
 //! nothing waits for the disk but the answer to a change, and changes that come together share an fsync.
 
 mod disk;
 mod record;
+mod run;
 #[cfg(test)]
 mod tests;
 
@@ -21,11 +22,17 @@ use tokio::sync::watch;
 
 use self::disk::{Disk, FORMAT, Records};
 use self::record::{GpuRecord, Record};
+use self::run::RunRecord;
+pub use self::run::{GpuUse, Run};
 use crate::process;
 use crate::registry::{Closure, Job};
 
 const JOBS: &[u8] = b"job/";
 const GPUS: &[u8] = b"gpu/";
+/// Then a number of eight bytes that counts up, and the job's id.
+const RUNS: &[u8] = b"run/";
+/// The oldest make way.
+const MOST_RUNS: usize = 5000;
 
 /// How often a disk that cannot be written is tried again.
 const RETRY: Duration = Duration::from_secs(2);
@@ -107,6 +114,31 @@ impl Store {
         self.set([GPUS, uuid.as_bytes()].concat(), closure.map(GpuRecord::from));
     }
 
+    pub fn put_run(&mut self, run: Run) {
+        let state = self.shared.state.lock();
+        let keys: Vec<_> = state.records.keys().filter(|key| key.starts_with(RUNS)).collect();
+        let last = keys.last().and_then(|key| key[RUNS.len()..].first_chunk().copied());
+        let number = last.map_or(0, |number| u64::from_be_bytes(number).saturating_add(1));
+        let oldest = keys.first().filter(|_| keys.len() >= MOST_RUNS).map(|key| key.to_vec());
+        drop(state);
+        oldest.into_iter().for_each(|key| self.set(key, None::<()>));
+        self.set(
+            [RUNS, &number.to_be_bytes(), run.id.as_bytes()].concat(),
+            Some(RunRecord::V1(run)),
+        );
+    }
+
+    /// The ended runs of a job, oldest first.
+    pub fn runs(&self, id: &str) -> Vec<Run> {
+        let is_its =
+            |key: &[u8]| key.strip_prefix(RUNS).and_then(|it| it.get(8..)) == Some(id.as_bytes());
+        let state = self.shared.state.lock();
+        let own = state.records.iter().filter(|(key, _)| is_its(key));
+        own.filter_map(|(_, value)| serde_json::from_slice(value).ok())
+            .map(|RunRecord::V1(run)| run)
+            .collect()
+    }
+
     /// Every record, as JSON. One that is not JSON is given as text.
     pub fn export(&self) -> String {
         let records = self.shared.state.lock().records.clone();
@@ -115,11 +147,12 @@ impl Store {
         };
         let under =
             |prefix| records.iter().filter_map(move |(k, v)| Some((k.strip_prefix(prefix)?, v)));
-        let jobs: Vec<_> = under(JOBS).map(|(_, record)| value(record)).collect();
+        let [jobs, runs] = [JOBS, RUNS]
+            .map(|kind| under(kind).map(|(_, record)| value(record)).collect::<Vec<_>>());
         let gpus: BTreeMap<_, _> = under(GPUS)
             .map(|(uuid, record)| (String::from_utf8_lossy(uuid), value(record)))
             .collect();
-        format!("{:#}", json!({"format": FORMAT, "jobs": jobs, "gpus": gpus}))
+        format!("{:#}", json!({"format": FORMAT, "jobs": jobs, "gpus": gpus, "runs": runs}))
     }
 
     pub fn warnings(&self) -> Vec<String> {

@@ -2,12 +2,15 @@
 //! refactoring can change what is on disk. A new shape is a new variant of [`Record`].
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use gpool_api::priority::Priority;
 use gpool_api::quantity::{Share, Size};
-use gpool_scheduler::JobId;
+use gpool_scheduler::{JobId, Total};
+use gpool_wire::grant::Grant;
 use serde::{Deserialize, Serialize};
 
+use crate::engine::Tally;
 use crate::process::Process;
 use crate::registry::{Closure, Job, Pause, Place, Terms};
 
@@ -37,6 +40,39 @@ pub struct JobV1 {
     has_ceiling: bool,
     #[serde(default)]
     overseen: bool,
+    /// The text of its file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    grant: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    lapses: Vec<String>,
+    /// By UUID.
+    #[serde(default)]
+    tallies: BTreeMap<String, TallyV1>,
+    #[serde(default)]
+    measured_ms: u64,
+}
+
+/// In nanoseconds and bytes.
+#[derive(Serialize, Deserialize)]
+struct TallyV1 {
+    used: u64,
+    wanted: u64,
+    present: u64,
+    peak_memory: u64,
+    refused_memory: u64,
+}
+
+impl From<Tally> for TallyV1 {
+    fn from(Tally { time, peak_memory, refused_memory }: Tally) -> Self {
+        let Total { used, wanted, present } = time;
+        Self { used, wanted, present, peak_memory, refused_memory }
+    }
+}
+
+impl From<TallyV1> for Tally {
+    fn from(TallyV1 { used, wanted, present, peak_memory, refused_memory }: TallyV1) -> Self {
+        Self { time: Total { used, wanted, present }, peak_memory, refused_memory }
+    }
 }
 
 /// Why a GPU takes no new jobs. It outlasts a boot.
@@ -99,6 +135,10 @@ impl Record {
             processes: job.processes.iter().map(|process| (process.pid, process.started)).collect(),
             has_ceiling: job.has_ceiling,
             overseen: job.overseen,
+            grant: job.grant.as_ref().map(Grant::to_string),
+            lapses: job.lapses.clone(),
+            tallies: job.tallies.iter().map(|(uuid, it)| (uuid.clone(), (*it).into())).collect(),
+            measured_ms: job.measured.as_millis() as u64,
         })
     }
 
@@ -134,6 +174,10 @@ impl Record {
                 .collect(),
             has_ceiling: job.has_ceiling,
             overseen: job.overseen,
+            grant: job.grant.as_deref().and_then(Grant::parse),
+            lapses: job.lapses,
+            tallies: job.tallies.into_iter().map(|(uuid, it)| (uuid, it.into())).collect(),
+            measured: Duration::from_millis(job.measured_ms),
         }))
     }
 }
@@ -203,7 +247,27 @@ pub(super) mod tests {
             processes: [Process { pid: 41, started: 99 }].into(),
             has_ceiling: true,
             overseen: true,
+            grant: None,
+            lapses: Vec::new(),
+            tallies: BTreeMap::new(),
+            measured: Duration::ZERO,
         }
+    }
+
+    #[test]
+    fn the_released_record_of_a_slurm_job_is_read_whole() {
+        let more = r#","grant":"key 7\nid train\n","lapses":["why"],"measured_ms":6,"tallies":
+            {"GPU-a":{"used":1,"wanted":2,"present":3,"peak_memory":4,"refused_memory":5}}}"#;
+        let text = RELEASED.strip_suffix('}').unwrap().to_owned() + more;
+        let time = Total { used: 1, wanted: 2, present: 3 };
+        let job = Job {
+            grant: Some(Grant { key: 7, id: "train".into(), ..Grant::default() }),
+            lapses: vec!["why".into()],
+            tallies: [("GPU-a".into(), Tally { time, peak_memory: 4, refused_memory: 5 })].into(),
+            measured: Duration::from_millis(6),
+            ..released_job()
+        };
+        assert_eq!(Record::decode(text.as_bytes()).unwrap().into_job("b").unwrap(), Some(job));
     }
 
     #[test]

@@ -4,9 +4,11 @@
 //! that race, at least one sees the other, so the limit holds with no lock between them.
 
 use std::sync::Mutex;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use gpool_wire::grant::Grant;
 use gpool_wire::page::{CHANGING, UNBOUNDED};
 use gpool_wire::size::Bytes;
 use gpool_wire::sys::{self, MILLISECOND, Nanos};
@@ -95,9 +97,18 @@ impl Drop for Change<'_> {
         let mut changing = lock(&self.gpu.account.changing);
         *changing = changing.saturating_sub(1);
         if *changing == 0 {
-            self.gpu.session.seat().holding.changed_at.store(sys::now(), SeqCst);
+            let seat = self.gpu.session.seat();
+            seat.holding.changed_at.store(sys::now(), SeqCst);
+            // A new context's size is only a guess.
+            if self.used_for != Use::Context {
+                raise(&seat.page.memory.peak, seat.page.memory.settled());
+            }
         }
     }
+}
+
+fn raise(mebibytes: &AtomicU32, bytes: u64) {
+    mebibytes.fetch_max(bytes.div_ceil(1 << 20).try_into().unwrap_or(u32::MAX), SeqCst);
 }
 
 /// Why memory was refused.
@@ -208,12 +219,18 @@ impl Gpu {
 
     fn explain(&self, bound: Bound, bytes: u64, used_for: Use) {
         let what = if used_for == Use::Context { "a CUDA context of about " } else { "" };
+        raise(&self.session.seat().page.memory.refused, self.held().saturating_add(bytes));
+        if REFUSAL.is_said() {
+            return;
+        }
         let (bytes, device, held) = (Bytes(bytes), self.device, Bytes(self.held()));
         match bound {
             Bound::Limit(limit) => REFUSAL.say(format_args!(
                 "refused {what}{bytes} on GPU {device}: the job's memory limit is {}, and it holds \
-                 {held}. Start it with a larger --memory, or use `gpoolctl set-memory`",
-                Bytes(limit)
+                 {held}. {}",
+                Bytes(limit),
+                (Grant::own().and_then(|grant| grant.advice).as_deref())
+                    .unwrap_or("Start it with a larger --memory, or use `gpoolctl set-memory`")
             )),
             Bound::Room => REFUSAL.say(format_args!(
                 "refused {what}{bytes} on GPU {device}: the card has run out of memory that other \
@@ -234,11 +251,7 @@ impl Gpu {
     }
 }
 
-pub(super) fn wait_while(
-    seat: &Seat,
-    word: &std::sync::atomic::AtomicU32,
-    pending: impl Fn(u32) -> bool,
-) {
+pub(super) fn wait_while(seat: &Seat, word: &AtomicU32, pending: impl Fn(u32) -> bool) {
     let deadline = sys::now() + PATIENCE;
     loop {
         let value = word.load(SeqCst);

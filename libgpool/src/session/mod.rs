@@ -19,7 +19,7 @@ pub use self::seat::Seat;
 use crate::process::{self, Gpu};
 use crate::{lock, say};
 
-/// How long to leave a daemon alone that has refused this process, or has not answered.
+/// How long to leave a daemon alone that has refused this process, or has not answered a query.
 const BACK_OFF: Nanos = 3 * SECOND;
 
 /// Whose thread would wait for the daemon. The application's waits for a silent one only once.
@@ -48,6 +48,8 @@ impl Session {
     /// forbids that and the process is not `running` on another GPU already.
     pub fn open(uuid: String, running: bool) -> Self {
         static ALONE: say::Once = say::Once::new();
+        static NOTICE: say::Once = say::Once::new();
+        site::notice().into_iter().for_each(|notice| NOTICE.say(format_args!("{notice}")));
         let (socket, mut denied, mut silent) = (site::socket(&uuid), false, false);
         let seat = handshake::join(socket, &uuid).unwrap_or_else(|failure| {
             denied = match failure {

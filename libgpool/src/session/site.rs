@@ -5,23 +5,22 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use gpool_wire::grant::Grant;
 use gpool_wire::notice::Notice;
-use gpool_wire::{DEFAULT_SOCKET, env, node_wide};
+use gpool_wire::{DEFAULT_SOCKET, env, governed};
 
 /// Leaves room in a message for the rest.
 const LONGEST_REQUEST: usize = 1024;
 
 /// Where the daemon for a GPU listens. In node-wide mode, only root can take one of the node's GPUs
-/// to another daemon.
+/// to another daemon, and the same goes for those that Slurm hands out.
 pub fn socket(uuid: &str) -> &'static Path {
     static NAMED: OnceLock<Option<PathBuf>> = OnceLock::new();
     let usual = Path::new(DEFAULT_SOCKET);
     let is_governed = || {
         // SAFETY: it takes no arguments.
         let is_root = unsafe { libc::geteuid() } == 0;
-        !is_root
-            && Notice::read(usual).is_some_and(|notice| notice.gpu(uuid).is_some())
-            && node_wide::entry().is_some()
+        !is_root && governed::why(uuid).is_some()
     };
     match NAMED.get_or_init(|| variable(env::SOCKET).map(PathBuf::from)) {
         Some(named) if named != usual && !is_governed() => named,
@@ -38,14 +37,23 @@ pub fn request() -> Option<&'static str> {
 
 /// The memory limit to keep while no daemon answers: the job's first one, or else the site's ceiling.
 pub fn limit_when_alone(uuid: &str, for_cuda: bool) -> Option<u64> {
+    if let Some(grant) = Grant::own() {
+        return grant.limit(uuid);
+    }
     let inherited = || env::read_limit(variable(env::MEMORY_LIMITS)?.to_str()?, uuid);
     let ceiling = || Notice::read(socket(uuid))?.gpu(uuid)?;
     inherited().or_else(|| (for_cuda && request().is_none()).then(ceiling)?)
 }
 
-/// Whether this would be a new job, at a site that lets none start while the daemon is down.
+/// Whether this would be a new job, at a site that lets none start while the daemon is down. What
+/// Slurm has granted is always admitted.
 pub fn must_fail_alone(uuid: &str) -> bool {
-    request().is_none() && Notice::read(socket(uuid)).is_some_and(|notice| notice.fail_when_down)
+    let is_new = || request().is_none() && Grant::own().is_none();
+    Notice::read(socket(uuid)).is_some_and(|notice| notice.fail_when_down) && is_new()
+}
+
+pub fn notice() -> Option<String> {
+    variable(env::NOTICE)?.into_string().ok()
 }
 
 pub fn has_been_warned() -> bool {

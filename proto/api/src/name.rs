@@ -22,6 +22,11 @@ pub fn check_name(name: &str) -> Result<(), BadName> {
     Ok(())
 }
 
+/// Whether `name` is this GPU's index or UUID.
+pub fn names_gpu(name: &str, index: u32, uuid: &str) -> bool {
+    name == uuid || name.parse() == Ok(index)
+}
+
 /// The command's name, and the lowest number that makes it unique.
 pub fn default_name(command: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let file = command.rsplit('/').next().unwrap_or_default().trim_start_matches('-');

@@ -41,6 +41,11 @@ impl Share {
         }
     }
 
+    /// The nearest share that is no larger, so that six sixths fit on one GPU, or else the smallest.
+    pub fn at_most(fraction: f64) -> Self {
+        Self(((fraction * f64::from(MILLION) + 1e-6) as u32).clamp(1000, MILLION))
+    }
+
     pub fn fraction(self) -> f64 {
         f64::from(self.0) / f64::from(MILLION)
     }

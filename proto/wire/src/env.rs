@@ -14,6 +14,9 @@ pub const REQUEST: &str = "GPOOL_REQUEST";
 /// Not empty if the job has been told that no daemon answers, so that its processes need not say so.
 pub const WARNED: &str = "GPOOL_WARNED";
 
+/// Why a Slurm job's limits do not hold, for each of its CUDA processes to say on standard error.
+pub const NOTICE: &str = "GPOOL_NOTICE";
+
 /// The value of [`MEMORY_LIMITS`] for these GPUs and limits.
 pub fn write_limits<'a>(limits: impl Iterator<Item = (&'a str, u64)>) -> String {
     limits.map(|(uuid, bytes)| format!("{uuid}={bytes}")).collect::<Vec<_>>().join(",")

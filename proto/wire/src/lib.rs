@@ -9,11 +9,14 @@
 //! place. Add fields to the messages, and take new words of the page from the reserved ones.
 
 pub mod env;
+pub mod governed;
+pub mod grant;
 pub mod handshake;
 pub mod node_wide;
 pub mod notice;
 pub mod page;
 pub mod size;
+pub mod slurm;
 pub mod sys;
 
 /// Where the daemon listens unless it is told otherwise.

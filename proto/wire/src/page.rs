@@ -118,7 +118,11 @@ pub struct Memory {
     pub answered: AtomicU32,
     /// Daemon: no slot from this one on has been given out.
     pub slots_used: AtomicU32,
-    _reserved: [AtomicU32; 21],
+    /// Job: the most that it has held, in MiB.
+    pub peak: AtomicU32,
+    /// Job: the most that it would have held if a refused allocation had been made, in MiB.
+    pub refused: AtomicU32,
+    _reserved: [AtomicU32; 19],
     pub holdings: [Holding; SLOTS],
 }
 
@@ -165,6 +169,12 @@ impl Memory {
         // only a fence.
         fence(SeqCst);
         self.holdings.iter().enumerate().take(self.slots_used.load(SeqCst) as usize)
+    }
+
+    /// What the job holds, less any process's figure that may include an allocation yet to be refused.
+    pub fn settled(&self) -> u64 {
+        let settled = self.in_use().filter(|(_, it)| it.changed_at.load(SeqCst) != CHANGING);
+        settled.fold(0, |sum, (_, holding)| sum.saturating_add(holding.total()))
     }
 }
 

@@ -35,12 +35,7 @@ impl Machine {
 
     /// The same on cgroup v1, with a daemon that finds only Linux 4.18's system calls.
     pub fn old() -> Self {
-        let has_v1 =
-            Finished::of(Command::new("findmnt").args(["-t", "cgroup", "-O", "name=systemd"]));
-        if !has_v1.status.success() {
-            eprintln!("SKIPPED: cgroup v1, which this host lacks. The rest runs on v2");
-        }
-        let machine = Self::boot(has_v1.status.success().then_some("v1"));
+        let machine = Self::boot(Self::has_v1().then_some("v1"), 1);
         let missing: Vec<_> =
             NEWER_CALLS.split_whitespace().map(|call| format!("{call}:ENOSYS")).collect();
         machine
@@ -52,16 +47,33 @@ impl Machine {
 
     /// With neither gpool nor a driver.
     pub fn bare() -> Self {
-        Self::boot(None)
+        Self::boot(None, 1)
     }
 
-    fn boot(hierarchy: Option<&str>) -> Self {
+    pub(super) fn has_v1() -> bool {
+        let has = |name| {
+            Finished::of(Command::new("findmnt").args(["-t", "cgroup", "-O", name]))
+                .status
+                .success()
+        };
+        let has_all = ["name=systemd", "freezer", "devices"].into_iter().all(has);
+        if !has_all {
+            eprintln!("SKIPPED: cgroup v1, which this host lacks. The rest runs without it");
+        }
+        has_all
+    }
+
+    pub(super) fn boot(hierarchy: Option<&str>, gpus: u32) -> Self {
         assert!(nix::unistd::geteuid().is_root(), "`make test-system` needs root");
         let (turn, folder) =
             (take_turn(true), tempfile::Builder::new().prefix("box").tempdir().unwrap());
         let share = folder.path().join("share");
         fs::create_dir(&share).unwrap();
-        let gpu = simgpu::Node::create(&share.join("node"), &Default::default()).unwrap();
+        let gpu = simgpu::Node::create(
+            &share.join("node"),
+            &simgpu::Config { gpus, ..Default::default() },
+        )
+        .unwrap();
         for (path, mode) in [(share.join("node"), 0o666), (share, 0o777)] {
             fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
         }
@@ -177,9 +189,10 @@ impl Machine {
     }
 
     /// How long a process has run, and the time.
-    fn ran(&self, pid: u32) -> (f64, f64) {
+    pub(super) fn ran(&self, pid: u32) -> (f64, f64) {
         let record = self.gpu.record();
-        let own = record.gpus[0].processes.iter().filter(|process| process.pid == pid);
+        let own =
+            record.gpus.iter().flat_map(|gpu| &gpu.processes).filter(|process| process.pid == pid);
         (own.map(|process| process.run_ns as f64).sum(), record.now_ns as f64)
     }
 

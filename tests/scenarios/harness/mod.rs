@@ -1,5 +1,6 @@
 //! A simulated node to test on, and ways to wait for what should happen on it.
 
+mod cluster;
 mod machine;
 mod node;
 mod process;
@@ -10,6 +11,7 @@ use std::fs::File;
 use std::thread;
 use std::time::{Duration, Instant};
 
+pub use self::cluster::Cluster;
 pub use self::machine::Machine;
 pub use self::node::Node;
 pub use self::process::{Finished, Running};
