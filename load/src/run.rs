@@ -1,7 +1,7 @@
 //! A load's loop: stretches of kernels, each ending in events that say when it was done.
 
 use std::str::FromStr;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fmt, process, thread};
 
 use gpool_wire::sys::{self, Nanos};
@@ -101,11 +101,11 @@ impl Load {
 }
 
 impl Burner {
-    /// Runs the load until `until`, or for ever.
+    /// Runs the load until `is_enough` says so of what has been launched.
     pub fn run(
         &self,
         load: &Load,
-        until: Option<Instant>,
+        is_enough: impl Fn(Total) -> bool,
         mut progress: impl FnMut(Progress),
     ) -> Result<Total, Error> {
         let driver = &self.driver;
@@ -143,7 +143,10 @@ impl Burner {
 
         let mut random = fastrand::Rng::with_seed(process::id().into());
         let mut total = Total::default();
-        for number in (0..).take_while(|_| until.is_none_or(|until| Instant::now() < until)) {
+        for number in 0.. {
+            if is_enough(total) {
+                break;
+            }
             let stretch = &mut ring[number % (depth + 1)];
             stretch.began = sys::now();
             total.kernels += kernels;

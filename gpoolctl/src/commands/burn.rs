@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 use std::{env, iter};
 
 use anyhow::Context;
-use gpool_api::quantity::Percent;
+use gpool_api::quantity::{Percent, Size};
 use gpool_load::{Burner, Load, Pace, Route, Total};
 use gpool_wire::size::Bytes;
 use serde::Serialize;
@@ -45,9 +45,12 @@ pub struct Args {
     /// Stop after this long [default: never]
     #[arg(long = "for", value_name = "TIME", value_parser = humantime::parse_duration)]
     duration: Option<Duration>,
-    /// Allocate this much device memory first, and hold it
-    #[arg(long, value_name = "SIZE", value_parser = args::bytes)]
-    allocate: Option<u64>,
+    /// Stop after this much GPU time, in each process
+    #[arg(long, value_name = "TIME", value_parser = args::time)]
+    work: Option<Duration>,
+    /// Allocate this much device memory first, and hold it. A share is of the card that CUDA shows
+    #[arg(long, value_name = "SIZE")]
+    allocate: Option<Size>,
     /// As each run of kernels ends, print when (on CLOCK_MONOTONIC), the kernels' total time so far and
     /// how long that run took, in nanoseconds, and the pid
     #[arg(long, conflicts_with = "json")]
@@ -76,8 +79,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut copies = (1..processes).map(start_copy).collect::<Result<Vec<_>, _>>()?;
 
     let burner = Burner::open()?;
-    if let Some(bytes) = args.allocate {
+    if let Some(size) = args.allocate {
         let (free, total) = burner.memory()?;
+        let bytes = size.bytes(total);
         burner.hold(bytes).with_context(|| {
             format!(
                 "cannot allocate {}, with {} of {} free",
@@ -109,8 +113,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         }
     };
     let start = Instant::now();
-    let until = args.duration.and_then(|duration| start.checked_add(duration));
-    let Total { kernels, time } = burner.run(&load, until, progress)?;
+    let is_enough = |total: Total| {
+        args.duration.is_some_and(|duration| start.elapsed() >= duration)
+            || args.work.is_some_and(|work| total.time >= work)
+    };
+    let Total { kernels, time } = burner.run(&load, is_enough, progress)?;
     let seconds = start.elapsed().as_secs_f64();
     for copy in &mut copies {
         anyhow::ensure!(copy.0.wait()?.success(), "one of the other processes failed");

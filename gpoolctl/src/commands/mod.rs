@@ -9,6 +9,7 @@ mod install;
 mod node_wide;
 mod pause;
 mod record;
+mod replay;
 mod residue;
 mod resume;
 mod run;
@@ -77,6 +78,8 @@ pub enum Command {
     Demo(demo::Args),
     /// Measure the split and the throughput, beside the driver alone and other tools
     Bench(bench::Args),
+    /// Show what sharing would have done for a cluster's recorded jobs
+    Replay(replay::Args),
     /// Run a command on a private, simulated node that has its own daemon
     Sandbox(sandbox::Args),
     /// In a sandbox, show the simulated GPUs' own record of who ran for how long
@@ -114,6 +117,7 @@ impl Command {
             Self::SetMemory(args) => set_memory::run(args),
             Self::SetPriority(args) => set_priority::run(args),
             Self::Bench(args) => bench::run(args),
+            Self::Replay(args) => replay::run(args),
             Self::Pause(args) => pause::run(args),
             Self::Resume(args) => resume::run(args),
             Self::Record(args) => record::run(args),

@@ -2,7 +2,9 @@
 
 pub mod bench;
 mod change;
+mod chart;
 mod gpu;
+mod replay;
 mod slurm;
 mod status;
 
@@ -11,7 +13,9 @@ use std::ops::Range;
 use comfy_table::{CellAlignment, Table, presets};
 
 pub use self::change::change;
+pub use self::chart::chart;
 pub use self::gpu::closure;
+pub use self::replay::replay;
 pub use self::slurm::{run, snippets};
 pub use self::status::status;
 
@@ -42,6 +46,17 @@ pub fn table<const N: usize>(
         }
     }
     table.trim_fmt()
+}
+
+/// A length of time, in its two largest units.
+pub fn span(seconds: f64) -> String {
+    let whole = seconds.round() as u64;
+    match whole {
+        ..60 => format!("{seconds:.1}s"),
+        60..3600 => format!("{}m {}s", whole / 60, whole % 60),
+        3600..86_400 => format!("{}h {}m", whole / 3600, whole % 3600 / 60),
+        _ => format!("{}d {}h", whole / 86_400, whole % 86_400 / 3600),
+    }
 }
 
 /// Text with nothing in it that a terminal would act on.

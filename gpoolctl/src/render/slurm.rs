@@ -1,10 +1,8 @@
-use std::time::Duration;
-
 use gpool_api::quantity::Percent;
 use gpool_api::v1;
 use gpool_wire::size::Bytes;
 
-use super::printable;
+use super::{printable, span};
 use crate::slurm::snippets::{Action, Snippet};
 
 /// A gap this long in the measuring is worth a word.
@@ -24,6 +22,7 @@ pub fn snippets(node: &str, snippets: &[Snippet]) -> String {
             Action::SetForNode => {
                 &format!("put this in the NodeName line of {node}, in place of its Gres")
             }
+            Action::AddToShards => &format!("add this to each Name=shard line of {node} that has no Type"),
             Action::Replace => "put this in place of gpool's lines",
         };
         format!("# {}: {how}\n{text}\n\n", printable(&file.display().to_string()))
@@ -39,12 +38,12 @@ pub fn snippets(node: &str, snippets: &[Snippet]) -> String {
 
 pub fn run(run: &v1::Run) -> String {
     let verb = if run.running { "has so far run" } else { "ran" };
-    let mut lines = vec![format!("job {} {verb} for {}.", run.id, time(run.seconds))];
+    let mut lines = vec![format!("job {} {verb} for {}.", run.id, span(run.seconds))];
     lines.extend(run.gpus.iter().flat_map(gpu));
     if run.seconds - run.measured_seconds > GAP_SECONDS {
         lines.push(format!(
             "gpoold was away for {} of that, which is not counted.",
-            time(run.seconds - run.measured_seconds)
+            span(run.seconds - run.measured_seconds)
         ));
     }
     lines.extend(run.unenforced.iter().map(|lapse| format!("not enforced: {lapse}.")));
@@ -62,8 +61,8 @@ fn gpu(gpu: &v1::GpuUse) -> [String; 2] {
     let used = format!(
         "GPU {} ({had}): GPU time {}, held back {}, peak memory {}{limit}.",
         gpu.index,
-        time(gpu.gpu_seconds),
-        time(gpu.waiting_seconds),
+        span(gpu.gpu_seconds),
+        span(gpu.waiting_seconds),
         Bytes(gpu.peak_memory_bytes)
     );
     let needs = format!(
@@ -85,11 +84,4 @@ fn gpu(gpu: &v1::GpuUse) -> [String; 2] {
         (None, None) => format!("it needed {needs}."),
     };
     [used, verdict]
-}
-
-pub fn time(seconds: f64) -> String {
-    match seconds {
-        ..60.0 => format!("{seconds:.1}s"),
-        _ => humantime::format_duration(Duration::from_secs(seconds as u64)).to_string(),
-    }
 }

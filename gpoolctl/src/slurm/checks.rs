@@ -54,7 +54,7 @@ fn shards(cluster: &Cluster) -> anyhow::Result<String> {
         "GresTypes lacks shard. {FIX}"
     );
     ensure!(
-        total == 0 || !layout::lacks_types(cluster)?,
+        total == 0 || !(layout::lacks_types(cluster)? || layout::untyped_line(cluster)?.is_some()),
         "the node's GPUs have a type and its shards do not, so srun fails in a job that names it. {FIX}"
     );
     let each = seats.iter().enumerate().map(|(index, seat)| {

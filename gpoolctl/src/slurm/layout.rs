@@ -13,11 +13,7 @@ pub struct Seat<'a> {
 
 /// In the order of Slurm's indices.
 pub fn of<'a>(cluster: &Cluster, gpus: &'a [Gpu]) -> anyhow::Result<Vec<Seat<'a>>> {
-    let named = |name: &'static str| {
-        let is_it =
-            move |line: &&Line| line.get("Name").is_some_and(|it| it.eq_ignore_ascii_case(name));
-        cluster.gres.0.iter().filter(is_it).filter(|line| cluster.is_for_node(line))
-    };
+    let named = |name| lines(cluster, name);
     ensure!(
         named("gpu").all(|line| line.get("MultipleFiles").is_none()),
         "gres.conf gives {} MIG instances, which gpool cannot share under Slurm",
@@ -94,6 +90,19 @@ pub fn lacks_types(cluster: &Cluster) -> anyhow::Result<bool> {
     let has_type =
         |name| anyhow::Ok(by_type(cluster, name)?.iter().any(|(kind, _)| !kind.is_empty()));
     Ok(has_type("gpu")? && !has_type("shard")?)
+}
+
+/// The node's lines in gres.conf for one GRES.
+pub fn lines<'a>(cluster: &'a Cluster, name: &'a str) -> impl Iterator<Item = &'a Line> {
+    let is_it = move |line: &&Line| line.get("Name").is_some_and(|it| it.eq_ignore_ascii_case(name));
+    cluster.gres.0.iter().filter(is_it).filter(|line| cluster.is_for_node(line))
+}
+
+/// A line of gres.conf whose shards lack the type of the node's GPUs. Slurm ignores it once the shards
+/// in slurm.conf have a type.
+pub fn untyped_line(cluster: &Cluster) -> anyhow::Result<Option<&Line>> {
+    let is_typed = by_type(cluster, "gpu")?.iter().any(|(kind, _)| !kind.is_empty());
+    Ok(lines(cluster, "shard").find(|line| is_typed && line.get("Type").is_none()))
 }
 
 fn detection(cluster: &Cluster) -> Option<String> {

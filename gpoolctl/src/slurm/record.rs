@@ -34,18 +34,27 @@ pub struct Given {
 }
 
 impl Record {
-    /// Asked about an array's own number, scontrol prints every task.
+    /// Asked about an array's own number, scontrol prints every task, and one task's text can pass for
+    /// the start of another's record. So where there is a choice, the job gets the least.
     pub fn parse(text: &str, job: u32, node: &str, word: &str) -> anyhow::Result<Self> {
         let lines: Vec<_> = text.lines().collect();
-        let is_anchor = |line: &str| line.trim_start().starts_with(&format!("SubmitTime={word}"));
-        let anchors: Vec<_> = (0..lines.len()).filter(|at| is_anchor(lines[*at])).collect();
-        let is_head = |at: &usize| lines[*at].starts_with(&format!("JobId={job} "));
-        let head = (0..lines.len()).find(is_head).context("scontrol did not print the job")?;
-        let anchor =
-            *anchors.iter().find(|at| **at > head).context("scontrol printed no SubmitTime")?;
-        let (before, after) = (&lines[head..anchor], &lines[anchor..]);
+        let heads = (0..lines.len()).filter(|at| lines[*at].starts_with(&format!("JobId={job} ")));
+        let size = |record: &anyhow::Result<Self>| {
+            let gpus = record.as_ref().ok().and_then(|record| record.gpus.as_ref());
+            let shards = |it: &Given| it.shards.unwrap_or(u32::MAX.into());
+            gpus.filter(|gpus| !gpus.is_empty())
+                .map_or(u64::MAX, |gpus| gpus.iter().map(shards).sum())
+        };
+        let records = heads.map(|head| Self::at_start(&lines[head..], job, node, word));
+        records.min_by_key(size).context("scontrol did not print the job")?
+    }
 
-        let ids = lines[head].split(" JobName=").next().unwrap_or_default();
+    fn at_start(lines: &[&str], job: u32, node: &str, word: &str) -> anyhow::Result<Self> {
+        let is_anchor = |line: &&str| line.trim_start().starts_with(&format!("SubmitTime={word}"));
+        let anchor = lines.iter().position(is_anchor).context("scontrol printed no SubmitTime")?;
+        let (before, after) = lines.split_at(anchor);
+
+        let ids = lines[0].split(" JobName=").next().unwrap_or_default();
         let id = match (field(ids, "ArrayJobId"), field(ids, "ArrayTaskId")) {
             (Some(array), Some(task)) if task.parse::<u32>().is_ok() => format!("{array}_{task}"),
             _ => job.to_string(),

@@ -50,6 +50,8 @@ pub enum Action {
     Set,
     /// In place of the same key in the node's line.
     SetForNode,
+    /// On each of the node's `Name=shard` lines that lacks the key.
+    AddToShards,
     /// In place of the lines that gpool printed before.
     Replace,
 }
@@ -200,6 +202,12 @@ impl Plan<'_> {
                 .filter(|it| !it.starts_with("shard:"));
             let gres: Vec<_> = others.map(String::from).chain(shards).collect();
             self.add(&line.file, Action::SetForNode, format!("Gres={}", gres.join(",")));
+        }
+        if let Some(line) = layout::untyped_line(cluster)? {
+            let [(kind, _)] = &layout::by_type(cluster, "gpu")?[..] else {
+                bail!("the GPUs of {node} differ in type. Give each Name=shard line in {} the Type of its GPUs", line.file.display());
+            };
+            self.add(&line.file, Action::AddToShards, format!("Type={}", kind.trim_end_matches(':')));
         }
         self.list("GresTypes", &["gpu", "shard"]);
         if cluster.slurm.get("SelectType").is_some()

@@ -3,6 +3,7 @@
 use std::process::{Child, Command};
 
 use gpool_api::quantity::Size;
+use gpool_wire::grant::{Grant, Slice};
 
 use super::*;
 use crate::nvml::{Card, Sample, Seen};
@@ -14,7 +15,7 @@ const ADMIN: u32 = 0;
 struct Node {
     registry: Registry,
     processes: Vec<Child>,
-    _state: tempfile::TempDir,
+    state: tempfile::TempDir,
 }
 
 impl Node {
@@ -31,7 +32,7 @@ impl Node {
             Some(state.path().into()),
         );
         registry.observe(Reading { gpus: (0..gpus).map(seen).collect(), trouble: vec![] });
-        Self { registry, processes: Vec::new(), _state: state }
+        Self { registry, processes: Vec::new(), state }
     }
 
     fn caller(&mut self, uid: u32) -> Caller {
@@ -258,4 +259,42 @@ fn a_card_that_has_been_replaced_gives_way_to_the_new_one() {
     assert_eq!(node.run(ADMIN, "a", ["", "", ""]).unwrap(), "GPU-new");
     assert_eq!(node.registry.gpu("0").unwrap().card.uuid, "GPU-new");
     assert_eq!(node.registry.status(None).unwrap().gpus.len(), 1);
+}
+
+#[test]
+fn a_grant_is_always_admitted_with_its_own_terms_on_each_gpu() {
+    let mut node = Node::new(2);
+    node.run(ADMIN, "81", ["100%", "", ""]).unwrap();
+    let slice = |index, shards| Slice {
+        uuid: format!("GPU-{index}"),
+        shards: Some(shards),
+        of: 8,
+        memory: None,
+    };
+    let grant = Grant {
+        key: 5,
+        id: "81".into(),
+        uid: 1,
+        slices: vec![slice(0, 2), slice(1, 6)],
+        ..Grant::default()
+    };
+    let file = node.state.path().join("81.grant");
+    std::fs::write(&file, grant.to_string()).unwrap();
+    node.registry.refresh();
+
+    let terms = |node: &Node| {
+        let gpus = node.registry.status(Some("81")).unwrap().gpus;
+        let own = gpus.into_iter().flat_map(|gpu| gpu.jobs).filter(|job| job.id == "81");
+        own.map(|job| (job.stated_share.unwrap(), job.memory_limit_bytes.unwrap() / GIB))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(terms(&node), [(0.25, 4), (0.75, 12)]);
+    node.change(ADMIN, "81", share("50%")).unwrap();
+    assert_eq!(terms(&node), [(0.5, 4), (0.5, 12)]);
+
+    std::fs::remove_file(file).unwrap();
+    node.registry.refresh();
+    assert_refused!(node.registry.status(Some("81")), NoSuchJob);
+    assert_eq!(node.registry.jobs.len(), 1, "the job that had the id lives on under another");
+    assert!(!node.registry.usage("81").unwrap().runs[0].running);
 }
