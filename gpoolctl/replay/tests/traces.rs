@@ -140,6 +140,7 @@ fn what_cannot_be_read_is_named_with_its_line() {
         (PODS.replace("460", "4600"), "line 2: gpu_milli is \"4600\""),
         (PODS.replace("c,1,1000", "c,1,1.000"), "line 4: gpu_milli is \"1.000\""),
         (PODS.replace(",1300,1000", ",inf,1000"), "line 3: deletion_time is \"inf\""),
+        (SACCT.replace("2026-03-02T09:30:00", "46083.39"), "count of days"),
         (String::new(), "no line near its top names the columns"),
     ] {
         let error = format!("{:#}", try_replay(file).unwrap_err());

@@ -22,7 +22,9 @@ pub fn snippets(node: &str, snippets: &[Snippet]) -> String {
             Action::SetForNode => {
                 &format!("put this in the NodeName line of {node}, in place of its Gres")
             }
-            Action::AddToShards => &format!("add this to each Name=shard line of {node} that has no Type"),
+            Action::AddToShards => {
+                &format!("add this to each Name=shard line of {node} that has no Type")
+            }
             Action::Replace => "put this in place of gpool's lines",
         };
         format!("# {}: {how}\n{text}\n\n", printable(&file.display().to_string()))

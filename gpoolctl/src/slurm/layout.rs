@@ -94,7 +94,8 @@ pub fn lacks_types(cluster: &Cluster) -> anyhow::Result<bool> {
 
 /// The node's lines in gres.conf for one GRES.
 pub fn lines<'a>(cluster: &'a Cluster, name: &'a str) -> impl Iterator<Item = &'a Line> {
-    let is_it = move |line: &&Line| line.get("Name").is_some_and(|it| it.eq_ignore_ascii_case(name));
+    let is_it =
+        move |line: &&Line| line.get("Name").is_some_and(|it| it.eq_ignore_ascii_case(name));
     cluster.gres.0.iter().filter(is_it).filter(|line| cluster.is_for_node(line))
 }
 

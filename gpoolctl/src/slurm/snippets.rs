@@ -205,9 +205,16 @@ impl Plan<'_> {
         }
         if let Some(line) = layout::untyped_line(cluster)? {
             let [(kind, _)] = &layout::by_type(cluster, "gpu")?[..] else {
-                bail!("the GPUs of {node} differ in type. Give each Name=shard line in {} the Type of its GPUs", line.file.display());
+                bail!(
+                    "the GPUs of {node} differ in type. Give each Name=shard line in {} the Type of its GPUs",
+                    line.file.display()
+                );
             };
-            self.add(&line.file, Action::AddToShards, format!("Type={}", kind.trim_end_matches(':')));
+            self.add(
+                &line.file,
+                Action::AddToShards,
+                format!("Type={}", kind.trim_end_matches(':')),
+            );
         }
         self.list("GresTypes", &["gpu", "shard"]);
         if cluster.slurm.get("SelectType").is_some()

@@ -91,12 +91,12 @@ impl<'a> Columns<'a> {
     }
 
     fn job(&self, row: &Row<'_>) -> anyhow::Result<Result<Job, &'static str>> {
-        let Some(start) = row.get(self.start, values::time)? else { return Ok(Err(NEVER_STARTED)) };
+        let Some(start) = row.get(self.start, time)? else { return Ok(Err(NEVER_STARTED)) };
         let (gpus, shards) = row.get(self.tres, gpus_and_shards)?;
         if gpus == 0 && shards == 0 {
             return Ok(Err(NO_GPU));
         }
-        let end = row.find(self.end, values::time)?;
+        let end = row.find(self.end, time)?;
         // Unlike the clock, these leave out suspensions and the changes to and from summer time.
         let elapsed =
             row.find(self.seconds, values::number)?.or(row.find(self.elapsed, values::elapsed)?);
@@ -104,8 +104,7 @@ impl<'a> Columns<'a> {
             elapsed.or(end.map(|end| end - start)).filter(|_| end.is_some() || self.end.is_none());
         let Some(ran) = ran else { return Ok(Err(NOT_ENDED)) };
         // Until it is eligible, a job waits for a dependency or a hold, and not for a GPU.
-        let arrived =
-            row.find(self.eligible, values::time)?.or(row.get(self.submit, values::time)?);
+        let arrived = row.find(self.eligible, time)?.or(row.get(self.submit, time)?);
         let arrived = arrived.context("the job has a Start and no Submit")?.min(start);
         let part = (gpus == 0).then_some(Part::Shards(shards));
         Ok(Ok(Job {
@@ -126,6 +125,16 @@ impl Usage {
             percent: larger(self.percent, other.percent),
             memory: larger(self.memory, other.memory),
         }
+    }
+}
+
+/// No cluster ran in the first day of 1970.
+fn time(cell: &str) -> Result<Option<f64>, &'static str> {
+    match values::time(cell)? {
+        Some(30_000.0..80_000.0) => {
+            Err("a time, but looks like a spreadsheet's count of days. Use sacct's own file")
+        }
+        time => Ok(time),
     }
 }
 
