@@ -1,6 +1,6 @@
 //! A machine that runs real Slurm, on two simulated GPUs. It needs root.
 
-use std::{env, fs};
+use std::fs;
 
 use serde_json::Value;
 
@@ -25,9 +25,6 @@ impl Cluster {
         machine.install();
         for script in ["up", "adopt"] {
             machine.bring(&tools::workspace().join("tests/slurm").join(script));
-        }
-        if let Ok(prefix) = env::var("GPOOL_TEST_SLURM") {
-            fs::write(machine.share().join("prefix"), prefix).unwrap();
         }
         fs::write(machine.share().join("setup"), setup).unwrap();
         let plain = if has_v1 { "" } else { "plain" };
