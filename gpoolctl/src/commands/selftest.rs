@@ -77,7 +77,7 @@ fn choose<'a>(status: &'a v1::Status, named: Option<&str>) -> anyhow::Result<&'a
         );
     };
     let found =
-        status.gpus.iter().find(|gpu| gpool_api::name::names_gpu(&name, gpu.index, &gpu.uuid));
+        status.gpus.iter().find(|gpu| gpool_api::name::names_gpu(name, gpu.index, &gpu.uuid));
     found.with_context(|| format!("there is no GPU {name:?}. `gpoolctl status` lists them"))
 }
 
