@@ -36,4 +36,5 @@ cp -a "%{gpool_tree}/." "%{buildroot}"
 /usr/share/fish/vendor_completions.d/*
 /usr/share/zsh/site-functions/*
 /usr/share/man/man*/*
+/usr/share/gpool
 /usr/share/doc/gpool

@@ -51,7 +51,38 @@ impl Client {
     }
 
     pub fn status(&self, job: Option<String>) -> anyhow::Result<v1::Status> {
-        self.call(async |daemon| daemon.get_status(v1::GetStatusRequest { job }).await)
+        let request = v1::GetStatusRequest { job, history: false };
+        self.call(async |daemon| daemon.get_status(request).await)
+    }
+
+    pub fn status_with_history(&self) -> anyhow::Result<v1::Status> {
+        let request = v1::GetStatusRequest { job: None, history: true };
+        self.call(async |daemon| daemon.get_status(request).await)
+    }
+
+    pub fn queue(&self) -> anyhow::Result<v1::Queue> {
+        self.call(async |daemon| daemon.get_queue(v1::GetQueueRequest {}).await)
+    }
+
+    pub fn why(&self, job: &str) -> anyhow::Result<v1::Why> {
+        self.call(async |daemon| daemon.get_why(v1::GetWhyRequest { job: job.into() }).await)
+    }
+
+    pub fn report(&self, request: v1::GetReportRequest) -> anyhow::Result<v1::Report> {
+        self.call(async |daemon| daemon.get_report(request).await)
+    }
+
+    /// An older daemon would ignore the time and make the change for good, so it is turned down first.
+    pub fn set_share_for(
+        &self,
+        job: &str,
+        share: f64,
+        lasts: Duration,
+    ) -> anyhow::Result<v1::ChangeJobResponse> {
+        self.queue()?;
+        let (change, for_seconds) = (Some(Change::Share(share)), Some(lasts.as_secs_f64()));
+        let request = v1::ChangeJobRequest { job: job.into(), change, for_seconds };
+        self.call(async |daemon| daemon.change_job(request).await)
     }
 
     pub fn create_job(
@@ -62,7 +93,8 @@ impl Client {
     }
 
     pub fn change_job(&self, job: &str, change: Change) -> anyhow::Result<v1::ChangeJobResponse> {
-        let request = v1::ChangeJobRequest { job: job.into(), change: Some(change) };
+        let request =
+            v1::ChangeJobRequest { job: job.into(), change: Some(change), for_seconds: None };
         self.call(async |daemon| daemon.change_job(request).await)
     }
 
@@ -100,9 +132,7 @@ impl Client {
                     remedy: "See `journalctl -u gpoold`, and check with `gpoolctl status` whether \
                              the request took effect",
                 }),
-                Code::Unimplemented => anyhow!(
-                    "gpoold at {socket} is older than this gpoolctl. Upgrade and restart it"
-                ),
+                Code::Unimplemented => self.too_old(),
                 _ => anyhow!("{}", status.message()),
             })
         };
@@ -113,6 +143,13 @@ impl Client {
                 remedy: "See `journalctl -u gpoold`, or restart it with `systemctl restart gpoold`",
             })
         })?
+    }
+
+    pub fn too_old(&self) -> anyhow::Error {
+        anyhow!(
+            "gpoold at {} is older than this gpoolctl. Upgrade and restart it",
+            self.socket.display()
+        )
     }
 
     /// tonic's error hides the cause, so this finds it again.

@@ -11,6 +11,7 @@ mod local;
 mod private_daemon;
 mod render;
 mod slurm;
+mod terminal;
 mod watched;
 
 use std::io;

@@ -8,9 +8,11 @@
 
 mod engine;
 mod logging;
+mod metrics;
 mod nvml;
 mod process;
 mod registry;
+mod report;
 mod server;
 mod settings;
 mod store;
@@ -64,7 +66,8 @@ fn run(args: Args) -> anyhow::Result<()> {
     let store = Store::open(args.state_dir.as_ref().unwrap_or(&config.state_dir))?;
     let (hurry, hurried) = mpsc::sync_channel(1);
     let engine = Engine::new(hurry).context("cannot start scheduling")?;
-    let settings = Settings { path: args.config, started_with: config.clone(), log };
+    let metrics = watch::Sender::new(config.metrics.address());
+    let settings = Settings { path: args.config, started_with: config.clone(), log, metrics };
     // Slurm's jobs come to the usual socket, whatever their environment says.
     let grants = (socket.path() == Path::new(DEFAULT_SOCKET)).then(|| grant::FOLDER.into());
     let mut registry =
@@ -74,6 +77,9 @@ fn run(args: Args) -> anyhow::Result<()> {
     let registry = Arc::new(Mutex::new(registry));
 
     spawn("scheduler", move || engine.run())?;
+    let regrouped = registry.clone();
+    // A directory service can be slow, or not up yet.
+    thread::spawn(move || settings::regroup(&regrouped));
     let observer = registry.clone();
     let observe = move |reading| {
         let mut registry = observer.lock();

@@ -10,6 +10,7 @@ use anyhow::bail;
 use gpool_wire::sys::{self, Nanos};
 use nvml_wrapper::bitmasks::InitFlags;
 use nvml_wrapper::bitmasks::event::EventTypes;
+use nvml_wrapper::enum_wrappers::device::TemperatureSensor;
 use nvml_wrapper::enums::device::UsedGpuMemory;
 use nvml_wrapper::enums::event::XidError;
 use nvml_wrapper::error::NvmlError;
@@ -40,6 +41,9 @@ pub struct Sample {
     pub memory_used: Option<u64>,
     /// Each process's memory, by pid.
     pub processes: BTreeMap<u32, Option<u64>>,
+    pub celsius: Option<u32>,
+    pub milliwatts: Option<u32>,
+    pub milliwatts_limit: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -230,6 +234,9 @@ fn fill(sample: &mut Sample, device: &Device<'_>) -> Result<(), NvmlError> {
         }
     }
     sample.memory_used = Some(device.memory_info()?.used);
+    sample.celsius = device.temperature(TemperatureSensor::Gpu).ok();
+    sample.milliwatts = device.power_usage().ok();
+    sample.milliwatts_limit = device.enforced_power_limit().ok();
     Ok(())
 }
 

@@ -1,9 +1,11 @@
 //! Reading the config again.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use gpool_config::Config;
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use crate::logging::Log;
 use crate::registry::Registry;
@@ -13,6 +15,8 @@ pub struct Settings {
     pub path: Option<PathBuf>,
     pub started_with: Config,
     pub log: Log,
+    /// Where to serve metrics.
+    pub metrics: watch::Sender<Option<SocketAddr>>,
 }
 
 impl Settings {
@@ -27,6 +31,9 @@ impl Settings {
             anyhow::anyhow!(failure)
         })?;
         self.log.set_level(config.log_level);
+        let address = config.metrics.address();
+        self.metrics.send_if_modified(|was| std::mem::replace(was, address) != address);
+        regroup(registry);
 
         let old = &self.started_with;
         let fixed = [
@@ -37,4 +44,12 @@ impl Settings {
         let warnings = changed.map(|(key, _)| format!("the new {key} needs a restart of gpoold"));
         Ok(warnings.inspect(|warning| tracing::warn!("{warning}")).collect())
     }
+}
+
+/// Looks up the group of every user who has a job, with the registry unlocked meanwhile.
+pub fn regroup(registry: &Mutex<Registry>) {
+    let roster = registry.lock().roster();
+    let uids = registry.lock().uids();
+    let groups = uids.into_iter().map(|uid| (uid, roster.group(uid))).collect();
+    registry.lock().regroup(&groups);
 }

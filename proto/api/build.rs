@@ -15,10 +15,15 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let mut builder = tonic_prost_build::configure();
     // `--json` prints these messages as they are, so each field is declared once.
-    let printed = "Status Gpu Job Unmanaged ChangeJobResponse ReloadResponse Usage Run GpuUse";
+    let printed = "Status Gpu Job Unmanaged ChangeJobResponse ReloadResponse Usage Run GpuUse \
+                   Queue Waiter Why GpuWhy Split Report ReportRow";
     for message in printed.split(' ') {
         builder = builder
             .message_attribute(format!(".gpool.v1.{message}"), "#[derive(serde::Serialize)]");
+    }
+    for message in ["Gpu", "Job"] {
+        let skip = r#"#[serde(skip_serializing_if = "Vec::is_empty")]"#;
+        builder = builder.field_attribute(format!(".gpool.v1.{message}.history"), skip);
     }
     Ok(builder.compile_fds(descriptors)?)
 }

@@ -8,8 +8,10 @@ mod export;
 mod install;
 mod node_wide;
 mod pause;
+mod queue;
 mod record;
 mod replay;
+mod report;
 mod residue;
 mod resume;
 mod run;
@@ -21,13 +23,16 @@ mod set_priority;
 mod set_share;
 mod slurm;
 mod status;
+mod top;
 mod uninstall;
 mod visible_gpus;
+mod why;
 
 use std::ffi::OsStr;
 use std::io;
 use std::process::ExitCode;
 
+use gpool_api::v1::ChangeJobResponse;
 use gpool_api::v1::change_job_request::Change;
 
 use crate::args::Format;
@@ -38,8 +43,16 @@ use crate::render;
 pub enum Command {
     /// Show the GPUs and their jobs: share, time used, waiting and memory
     Status(status::Args),
+    /// Watch the GPUs and their jobs, and change shares
+    Top(top::Args),
+    /// Show where a job's time goes, and whether a larger share would help
+    Why(why::Args),
+    /// Show what jobs have used, ended ones too
+    Report(report::Args),
     /// Run a command as a job
     Run(run::Args),
+    /// Show who waits for room, and for what
+    Queue(queue::Args),
     /// Change the part of its GPUs' time that a job is sure of
     SetShare(set_share::Args),
     /// Put a ceiling on a job's time, even on an idle GPU, or lift it
@@ -112,6 +125,10 @@ impl Command {
             Self::Uninstall => uninstall::run(),
             Self::Residue(args) => residue::run(args),
             Self::Status(args) => status::run(args),
+            Self::Top(args) => top::run(args),
+            Self::Why(args) => why::run(args),
+            Self::Report(args) => report::run(args),
+            Self::Queue(args) => queue::run(args),
             Self::SetShare(args) => set_share::run(args),
             Self::SetCap(args) => set_cap::run(args),
             Self::SetMemory(args) => set_memory::run(args),
@@ -131,8 +148,17 @@ impl Command {
 /// Makes a change, and prints what came of it.
 fn change(job: &str, change: Change, format: Format) -> anyhow::Result<()> {
     let response = Client::from_env().change_job(job, change.clone())?;
+    print_change(job, change, &response, format)
+}
+
+fn print_change(
+    job: &str,
+    change: Change,
+    response: &ChangeJobResponse,
+    format: Format,
+) -> anyhow::Result<()> {
     warn(&response.warnings);
-    format.print(&response, |response| render::change(job, change, &response.gpus))
+    format.print(response, |response| render::change(job, change, &response.gpus))
 }
 
 fn warn(warnings: &[String]) {

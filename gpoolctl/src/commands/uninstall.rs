@@ -22,7 +22,7 @@ pub fn run() -> anyhow::Result<()> {
             fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
         }
     }
-    for folder in ["lib/gpool", "share/doc/gpool"] {
+    for folder in ["lib/gpool", "share/gpool", "share/doc/gpool"] {
         let _ = fs::remove_dir_all(prefix.join(folder));
     }
     installation::run_script(AFTER_REMOVE, "remove")?;

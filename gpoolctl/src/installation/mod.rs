@@ -62,6 +62,7 @@ pub fn files(prefix: &str) -> anyhow::Result<Vec<(String, Content)>> {
         ),
         ("lib/systemd/system/gpoold.socket", text(include_str!("../../../systemd/gpoold.socket"))),
         ("lib/sysusers.d/gpool.conf", text(include_str!("../../../systemd/gpool.sysusers"))),
+        ("share/gpool/alerts.yml", text(include_str!("../../../config/alerts.yml"))),
         ("share/doc/gpool/copyright", text(include_str!("../../../LICENSE"))),
     ];
     let files = files.into_iter().map(|(path, content)| (path.to_owned(), content));

@@ -3,6 +3,8 @@ use gpool_api::quantity::Percent;
 use gpool_api::v1::{self, change_job_request::Change};
 use gpool_wire::size::Bytes;
 
+use super::span;
+
 /// What a change came to, on each of the job's GPUs.
 pub fn change(id: &str, change: Change, gpus: &[v1::Gpu]) -> String {
     let on_each = |line: fn(&v1::Gpu, &v1::Job) -> String| {
@@ -36,7 +38,9 @@ fn share(gpu: &v1::Gpu, job: &v1::Job) -> String {
             Percent(job.share)
         );
     };
-    let said = format!("{} now has a share of {} on GPU {}.", job.id, Percent(stated), gpu.index);
+    let lasts = job.share_expires_in_seconds.map(|left| format!(", for {}", span(left)));
+    let (share, lasts) = (Percent(stated), lasts.unwrap_or_default());
+    let said = format!("{} now has a share of {share} on GPU {}{lasts}.", job.id, gpu.index);
     if job.priority == Priority::Background.to_string() {
         return format!(
             "{said}\nIn the background, that is only its weight for time that nobody else wants."
@@ -49,6 +53,15 @@ fn share(gpu: &v1::Gpu, job: &v1::Job) -> String {
     let total = Percent(jobs.clone().filter_map(|job| job.stated_share).sum());
     let unstated = jobs.clone().any(|job| job.stated_share.is_none());
     let parts: Vec<_> = jobs.map(|job| format!("{} {}", job.id, Percent(job.share))).collect();
+    // Shares that were scaled only to fit leave no more than the 5% to jobs without one.
+    let rest: f64 =
+        gpu.jobs.iter().filter(|job| job.stated_share.is_none()).map(|job| job.share).sum();
+    if rest > 0.0501 {
+        return format!(
+            "{said}\nGroups' quotas leave too little for that, so the jobs get: {}.",
+            parts.join(", ")
+        );
+    }
     format!(
         "{said}\nThe shares there add up to {total}{}, so they are scaled in proportion: {}.",
         if unstated { " and jobs without one keep 5%" } else { "" },

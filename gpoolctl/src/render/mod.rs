@@ -4,20 +4,25 @@ pub mod bench;
 mod change;
 mod chart;
 mod gpu;
+mod queue;
 mod replay;
+mod report;
 mod slurm;
 mod status;
-
-use std::ops::Range;
-
-use comfy_table::{CellAlignment, Table, presets};
+mod table;
+pub mod top;
+mod why;
 
 pub use self::change::change;
 pub use self::chart::chart;
 pub use self::gpu::closure;
+pub use self::queue::queue;
 pub use self::replay::replay;
+pub use self::report::{report, report_csv};
 pub use self::slurm::{run, snippets};
 pub use self::status::status;
+pub use self::table::table;
+pub use self::why::why;
 
 /// What measured figures were measured on.
 pub fn which_gpu(name: &str, simulated: bool) -> String {
@@ -28,24 +33,6 @@ pub fn which_gpu(name: &str, simulated: bool) -> String {
             printable(name)
         ),
     }
-}
-
-/// Columns with two spaces between them and no rules. Those in `numeric` are set to the right.
-pub fn table<const N: usize>(
-    header: [&str; N],
-    numeric: Range<usize>,
-    rows: impl Iterator<Item = [String; N]>,
-) -> String {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header);
-    table.add_rows(rows.map(|row| row.map(|cell| printable(&cell))));
-    for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2));
-        if numeric.contains(&index) {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
-    }
-    table.trim_fmt()
 }
 
 /// A length of time, in its two largest units.
@@ -59,9 +46,22 @@ pub fn span(seconds: f64) -> String {
     }
 }
 
+/// A user, and their group if they have one.
+fn owner(user: &str, group: Option<&str>) -> String {
+    group.map_or(user.into(), |group| format!("{user} ({group})"))
+}
+
+/// A measured part of the time.
+fn whole_percent(fraction: f64) -> String {
+    format!("{:.0}%", 100.0 * fraction)
+}
+
 /// Text with nothing in it that a terminal would act on.
 pub fn printable(text: &str) -> String {
     let acts =
         |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(acts) {
+        return text.into();
+    }
     text.chars().map(|c| if acts(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }

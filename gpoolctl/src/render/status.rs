@@ -3,15 +3,19 @@ use gpool_api::quantity::Percent;
 use gpool_api::v1;
 use gpool_wire::size::Bytes;
 
-use super::{closure, printable, table};
+use super::{closure, owner, printable, span, table, whole_percent};
 
 const UNKNOWN: &str = "?";
-const OBSERVING: &str = "gpoold is only observing: no share, cap, pause or limit is enforced.";
+pub(super) const OBSERVING: &str =
+    "gpoold is only observing: no share, cap, pause or limit is enforced.";
 
 pub fn status(status: &v1::Status) -> String {
     let warnings = status.warnings.iter().map(|warning| format!("Warning: {}", printable(warning)));
     let mode = (status.mode == "observe").then(|| OBSERVING.to_owned());
-    status.gpus.iter().map(gpu).chain(mode).chain(warnings).collect::<Vec<_>>().join("\n\n")
+    let queued = (status.queued > 0)
+        .then(|| format!("Waiting for room: {}. See `gpoolctl queue`.", status.queued));
+    let parts = status.gpus.iter().map(gpu).chain(queued).chain(mode).chain(warnings);
+    parts.collect::<Vec<_>>().join("\n\n")
 }
 
 fn gpu(gpu: &v1::Gpu) -> String {
@@ -45,11 +49,10 @@ fn gpu(gpu: &v1::Gpu) -> String {
 }
 
 fn job(job: &v1::Job) -> [String; 9] {
-    let measured =
-        |time: Option<f64>| time.map_or(UNKNOWN.into(), |time| format!("{:.0}%", 100.0 * time));
+    let measured = |time: Option<f64>| time.map_or(UNKNOWN.into(), whole_percent);
     [
         job.id.clone(),
-        job.group.as_ref().map_or(job.user.clone(), |group| format!("{} ({group})", job.user)),
+        owner(&job.user, job.group.as_deref()),
         Percent(job.share).to_string(),
         job.cap.map_or("-".into(), |cap| Percent(cap).to_string()),
         measured(job.used),
@@ -60,21 +63,31 @@ fn job(job: &v1::Job) -> [String; 9] {
     ]
 }
 
-fn state(job: &v1::Job) -> String {
+pub(super) fn doing(job: &v1::Job) -> &'static str {
     let (used, waiting) = (job.used.unwrap_or(0.0), job.waiting.unwrap_or(0.0));
-    let doing = match () {
+    match () {
         () if job.paused => "paused",
         () if job.pids.is_empty() => "not using CUDA",
         () if job.cap.is_some_and(|cap| used > 0.95 * cap) => "at its cap",
         () if job.borrowing => "borrowing",
         () if used + waiting > 0.0 || job.used.is_none() => "running",
         () => "idle",
+    }
+}
+
+fn state(job: &v1::Job) -> String {
+    let doing = match job.idle_seconds.filter(|_| !job.paused) {
+        Some(idle) => format!("idle for {}, holding {}", span(idle), Bytes(job.memory_used_bytes)),
+        None => doing(job).into(),
     };
+    let expiry =
+        job.share_expires_in_seconds.map(|left| format!(", share expires in {}", span(left)));
+    let expiry = expiry.unwrap_or_default();
     let over = job.memory_limit_bytes.is_some_and(|limit| job.memory_used_bytes > limit);
     let priority =
         job.priority.parse::<Priority>().ok().filter(|priority| *priority != Priority::Normal);
     let priority = priority.map(|priority| format!(", {priority}")).unwrap_or_default();
-    format!("{doing}{priority}{}", if over { ", over its memory limit" } else { "" })
+    format!("{doing}{priority}{expiry}{}", if over { ", over its memory limit" } else { "" })
 }
 
 fn unmanaged(process: &v1::Unmanaged) -> [String; 9] {

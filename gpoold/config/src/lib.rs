@@ -3,9 +3,13 @@
 #![forbid(unsafe_code)]
 
 mod args;
+mod groups;
+mod profiles;
 mod values;
 
 use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fmt, fs, io};
@@ -16,7 +20,9 @@ use gpool_api::quantity::{Share, Size};
 use serde::Deserialize;
 
 pub use self::args::Args;
-use self::values::{known_group, parsed, priorities, size_or_none, time};
+pub use self::groups::Group;
+pub use self::profiles::{Choice, NoSuchProfile, Terms};
+use self::values::{address, ceilings, known_group, or_none, parsed, priorities, span, time};
 
 pub const DEFAULT_PATH: &str = "/etc/gpool/gpoold.toml";
 pub const PATH_VARIABLE: &str = "GPOOL_CONFIG";
@@ -32,8 +38,15 @@ pub struct Config {
     pub admin_group: Option<String>,
     pub mode: Mode,
     pub when_down: WhenDown,
+    pub default_profile: String,
+    #[serde(deserialize_with = "span")]
+    pub idle_after: Duration,
     pub memory: Memory,
     pub users: Users,
+    pub groups: BTreeMap<String, Group>,
+    pub profiles: BTreeMap<String, Terms>,
+    pub history: History,
+    pub metrics: Metrics,
     pub unmanaged: Unmanaged,
     pub health: Health,
     pub slurm: Slurm,
@@ -60,7 +73,7 @@ pub struct Memory {
     pub headroom: Size,
     #[serde(deserialize_with = "parsed")]
     pub context: Size,
-    #[serde(deserialize_with = "size_or_none")]
+    #[serde(deserialize_with = "or_none")]
     pub ceiling: Option<Size>,
 }
 
@@ -73,6 +86,45 @@ pub struct Users {
     #[serde(deserialize_with = "parsed")]
     pub max_memory: Size,
     pub max_jobs: usize,
+    #[serde(deserialize_with = "or_none")]
+    pub memory_ceiling: Option<Size>,
+    /// The exceptions, by name or number.
+    #[serde(deserialize_with = "ceilings")]
+    pub memory_ceilings: BTreeMap<String, Option<Size>>,
+}
+
+impl Users {
+    pub fn ceiling_of(&self, user: &str, uid: u32) -> Option<Size> {
+        let own = self.memory_ceilings.iter().find(|(it, _)| names_user(it, user, uid));
+        own.map_or(self.memory_ceiling, |(_, ceiling)| *ceiling)
+    }
+}
+
+/// Whether `text` is this user's name or number.
+pub fn names_user(text: &str, user: &str, uid: u32) -> bool {
+    text == user || text.parse() == Ok(uid)
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct History {
+    #[serde(deserialize_with = "span")]
+    pub keep: Duration,
+    pub max_records: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Metrics {
+    pub enabled: bool,
+    #[serde(deserialize_with = "address")]
+    pub listen: SocketAddr,
+}
+
+impl Metrics {
+    pub fn address(&self) -> Option<SocketAddr> {
+        self.enabled.then_some(self.listen)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -136,6 +188,12 @@ impl Default for Config {
             when_down: WhenDown::Run,
             memory: Memory::default(),
             users: Users::default(),
+            default_profile: profiles::NONE.into(),
+            idle_after: Duration::from_secs(60),
+            groups: BTreeMap::new(),
+            profiles: BTreeMap::new(),
+            history: History::default(),
+            metrics: Metrics::default(),
             unmanaged: Unmanaged::default(),
             health: Health::default(),
             slurm: Slurm::default(),
@@ -152,7 +210,25 @@ impl Default for Memory {
 
 impl Default for Users {
     fn default() -> Self {
-        Self { max_share: Share::HALF, max_memory: Size::Part(Share::HALF), max_jobs: 512 }
+        Self {
+            max_share: Share::HALF,
+            max_memory: Size::Part(Share::HALF),
+            max_jobs: 512,
+            memory_ceiling: None,
+            memory_ceilings: BTreeMap::new(),
+        }
+    }
+}
+
+impl Default for History {
+    fn default() -> Self {
+        Self { keep: Duration::from_secs(90 * 86_400), max_records: 250_000 }
+    }
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self { enabled: false, listen: (Ipv4Addr::LOCALHOST, 9835).into() }
     }
 }
 
@@ -209,76 +285,36 @@ impl Config {
         let text = str::from_utf8(bytes).map_err(|error| {
             (line_at(error.valid_up_to()), "this is not UTF-8 text; save the file as UTF-8".into())
         })?;
-        toml::from_str(text).map_err(|error| {
-            let line = line_at(error.span().map_or(0, |span| span.start));
-            let why = error.message().trim().replace('\n', "; ");
-            (line, why.replace(char::is_control, "\u{fffd}"))
-        })
+        let blame = |span: Option<Range<usize>>, why: &str| {
+            let why = why.trim().replace('\n', "; ").replace(char::is_control, "\u{fffd}");
+            (line_at(span.map_or(0, |span| span.start)), why)
+        };
+        let config: Self = toml::from_str(text).map_err(|it| blame(it.span(), it.message()))?;
+        config.check().map_err(|(path, why)| blame(span_of(text, &path), &why))?;
+        Ok(config)
     }
+
+    /// Finds the faults that no one value shows. An error has the path of a key, and what is wrong.
+    fn check(&self) -> Result<(), (Vec<&str>, String)> {
+        groups::check(&self.groups).map_err(|(name, why)| (vec!["groups", name], why))?;
+        if self.profiles.contains_key(profiles::NONE) {
+            let why = "the name \"none\" is kept for having no profile";
+            return Err((vec!["profiles", profiles::NONE], why.into()));
+        }
+        let default = self.terms(&Choice::default());
+        default.map(drop).map_err(|why| (vec!["default_profile"], why.to_string()))
+    }
+}
+
+/// Where a key is in the file.
+fn span_of(text: &str, path: &[&str]) -> Option<Range<usize>> {
+    let document = toml::de::DeTable::parse(text).ok()?;
+    let (last, tables) = path.split_last()?;
+    let table = tables
+        .iter()
+        .try_fold(document.get_ref(), |it, name| it.get(*name)?.get_ref().as_table())?;
+    Some(table.get_key_value(*last)?.0.span())
 }
 
 #[cfg(test)]
-mod tests {
-    use proptest::collection::vec;
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::*;
-
-    #[test]
-    fn the_shipped_file_shows_the_defaults() {
-        let shipped = include_str!("../../../config/gpoold.toml");
-        assert_eq!(Config::parse(shipped.as_bytes()).unwrap(), Config::default());
-
-        // Settings are commented out with no space after the `#`.
-        let settings: Vec<_> = shipped
-            .lines()
-            .filter(|line| !line.starts_with("# ") && !line.contains("admin_group"))
-            .map(|line| line.trim_start_matches('#'))
-            .collect();
-        assert_eq!(settings.iter().filter(|line| line.contains('=')).count(), 19);
-        assert_eq!(Config::parse(settings.join("\n").as_bytes()).unwrap(), Config::default());
-    }
-
-    #[test]
-    fn windows_editors_change_nothing() {
-        let config = Config::parse(b"\xef\xbb\xbf[users]\r\nmax_share = 0.25\r\n").unwrap();
-        assert_eq!(config.users.max_share, "25%".parse().unwrap());
-    }
-
-    #[test]
-    fn faults_have_a_line_and_a_cause() {
-        for (text, line, cause) in [
-            (&b"\nsockit = 'a'"[..], 2, "unknown field `sockit`, expected one of `socket`"),
-            (b"[users]\n\nmax_share = '130%'", 3, "\"130%\": it is more than the whole GPU"),
-            (b"[memory]\nheadroom = 256", 2, "a size needs a unit"),
-            (b"log_level = 'loud'", 1, "\"debug\""),
-            (b"admin_group = 'no-such-group'", 1, "no group named \"no-such-group\""),
-            (b"mode = 'watch'", 1, "expected `enforce` or `observe`"),
-            (b"[unmanaged]\naction = 'ban'", 2, "`report`, `stop`, `kill`"),
-            (b"[unmanaged]\ngrace = 10", 2, "with its unit"),
-            (b"[users]\nmax_jobs = -1", 2, "-1"),
-            (b"[slurm]\nqos_priority = { low = 'idle' }", 2, "background"),
-            (b"[slurm]\nreport_to = ['mail']", 2, "`stderr` or `admin_comment`"),
-            (b"\xff\xfes\0", 1, "save the file as UTF-8"),
-        ] {
-            let fault = Config::parse(text).unwrap_err();
-            assert!(fault.0 == line && fault.1.contains(cause), "{fault:?}");
-        }
-    }
-
-    const LINE: &str = "(mode|ceiling|grace|max_jobs|max_share|job_xids|\"\\\\u001b\"|.) ?= ?\
-                        ([\"'\\[]?[0-9a-zG%./ ,-]{0,9}[\"'\\]]?|.{0,4})|\\[(memory|users|unmanaged|health|.)\\]?";
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, failure_persistence: None, ..Default::default() })]
-
-        #[test]
-        fn any_file_is_read_or_gets_one_printable_line_of_blame(lines in vec(LINE, 0..4)) {
-            if let Err((line, why)) = Config::parse(lines.join("\n").as_bytes()) {
-                prop_assert!((1..=lines.len()).contains(&line));
-                prop_assert!(!why.is_empty() && !why.contains(char::is_control));
-            }
-        }
-    }
-}
+mod tests;

@@ -36,6 +36,10 @@ impl Cap {
         self.rate = rate.0.max(1).into();
     }
 
+    pub fn fraction(&self) -> f64 {
+        self.rate as f64 / ALL as f64
+    }
+
     pub fn charge(&mut self, time: Nanos) {
         self.level -= i128::from(time) * ALL;
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::cap::Cap;
 use crate::rounds::Runner;
 use crate::usage::{History, Total};
-use crate::{Activity, Grant, MILLISECOND, Nanos, Priority, Stall};
+use crate::{Activity, Family, Grant, MILLISECOND, Nanos, Part, Priority, Stall, Terms};
 
 /// A process that has been silent for this long is stopped or frozen. Nobody waits for it.
 const SILENCE: Nanos = 60 * MILLISECOND;
@@ -50,6 +50,9 @@ impl Client {
 pub struct Job {
     pub paused: bool,
     pub priority: Priority,
+    /// Its runner's weight is this, or more while its family leaves it time.
+    pub share: Part,
+    pub family: Family,
     pub runner: Runner,
     pub cap: Option<Cap>,
     pub clients: BTreeMap<usize, Client>,
@@ -72,10 +75,12 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn new(now: Nanos, priority: Priority, runner: Runner) -> Self {
+    pub fn new(now: Nanos, terms: Terms, runner: Runner) -> Self {
         Self {
             paused: false,
-            priority,
+            priority: terms.priority,
+            share: terms.weight,
+            family: terms.family,
             runner,
             cap: None,
             clients: BTreeMap::new(),
@@ -110,6 +115,12 @@ impl Job {
     /// The most that it may launch, whatever the others do.
     pub fn ceiling(&self) -> Nanos {
         if self.paused { 0 } else { self.cap.as_ref().map_or(Nanos::MAX, Cap::token) }
+    }
+
+    /// The part of the GPU's time that it would take now, to judge by the last half second.
+    pub fn demand(&self, now: Nanos) -> f64 {
+        let most = if self.paused { 0.0 } else { self.cap.as_ref().map_or(1.0, Cap::fraction) };
+        self.history.latest(now, 5).demand().min(most)
     }
 
     pub fn is_background(&self) -> bool {

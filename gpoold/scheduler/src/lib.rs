@@ -7,6 +7,7 @@
 
 mod cap;
 mod division;
+mod families;
 mod grants;
 mod job;
 mod rounds;
@@ -18,6 +19,7 @@ mod timeline;
 mod usage;
 mod windows;
 
+pub use families::Family;
 pub use grants::Grant;
 pub use scheduler::{Activity, Priority, Scheduler, Terms};
 pub use stall::Stall;
@@ -51,6 +53,11 @@ pub struct Part(pub u32);
 
 impl Part {
     pub const ALL: Self = Self(1_000_000);
+
+    /// Never nothing, and never more than all.
+    pub fn nearest(fraction: f64) -> Self {
+        Self(((fraction * f64::from(Self::ALL.0)).round() as u32).clamp(1, Self::ALL.0))
+    }
 
     pub fn fraction(self) -> f64 {
         f64::from(self.0) / f64::from(Self::ALL.0)

@@ -111,6 +111,11 @@ impl Rounds {
         Nanos::try_from((runner.committed() - self.par) * runner.weight / ALL).unwrap_or(0)
     }
 
+    /// Whether the job contends with another and has used up its credit, so that its weight sets its pace.
+    pub fn is_rationed(&self, runner: &Runner) -> bool {
+        runner.contends && self.hindmost[1].is_some() && runner.position > self.par - BANK / 3
+    }
+
     pub fn has_contenders(&self) -> bool {
         self.hindmost[0].is_some()
     }

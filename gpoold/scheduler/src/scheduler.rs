@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::cap::Cap;
+use crate::families::{self, Family, Member};
 use crate::grants::{Dealer, Grant, IDLE};
 use crate::job::{Client, Job};
 use crate::stall::{OVERDRAFT, Stall};
@@ -30,6 +31,7 @@ pub struct Terms {
     pub cap: Option<Part>,
     pub priority: Priority,
     pub paused: bool,
+    pub family: Family,
 }
 
 /// What a process says that it is doing.
@@ -51,19 +53,22 @@ pub struct Scheduler {
     dealer: Dealer,
     timeline: Timeline,
     polled_at: Nanos,
+    reweighed_at: Nanos,
 }
 
 impl Scheduler {
     /// Adds a job, or changes its terms.
     pub fn handle_terms(&mut self, now: Nanos, id: JobId, terms: Terms) {
         let rounds = self.dealer.rounds(terms.priority);
-        let new = || Job::new(now, terms.priority, rounds.join(terms.weight));
+        let new = || Job::new(now, terms, rounds.join(terms.weight));
         let job = self.jobs.entry(id).or_insert_with(new);
         if job.is_background() != (terms.priority == Priority::Background) {
             rounds.adopt(&mut job.runner, self.dealer.rounds(job.priority));
         }
         (job.paused, job.priority) = (terms.paused, terms.priority);
+        (job.share, job.family) = (terms.weight, terms.family);
         rounds.reweigh(&mut job.runner, terms.weight);
+        self.reweighed_at = 0;
         match (&mut job.cap, terms.cap) {
             (Some(cap), Some(rate)) => cap.set_rate(rate),
             (cap, rate) => *cap = rate.map(|rate| Cap::new(rate, now)),
@@ -105,6 +110,9 @@ impl Scheduler {
     pub fn poll(&mut self, now: Nanos) -> Nanos {
         self.charge(now);
         self.assess(now);
+        if now >= self.reweighed_at + families::PERIOD {
+            self.reweigh(now);
+        }
         self.dealer.deal(now, &mut self.jobs);
         self.polled_at = now;
         self.deadline(now)
@@ -190,7 +198,14 @@ impl Scheduler {
             let passed_if = |it: bool| if it { now.saturating_sub(self.polled_at) } else { 0 };
             let wanted = passed_if(job.wanting > 0);
             job.history.add(now, 0, wanted);
-            job.total += Total { used: 0, wanted, present: passed_if(job.was_present) };
+            let rationed = self.dealer.rounds(job.priority).is_rationed(&job.runner);
+            job.total += Total {
+                used: 0,
+                wanted,
+                present: passed_if(job.was_present),
+                capped: passed_if(job.wanting > 0 && !job.paused && job.ceiling() == 0),
+                rationed: passed_if(rationed),
+            };
             job.was_present = !job.clients.is_empty();
 
             let heard = job.clients.iter().filter(|(_, client)| client.is_heard());
@@ -210,6 +225,23 @@ impl Scheduler {
             job.set_wanting(now, wanting as u64);
             job.cap.iter_mut().for_each(|cap| cap.fill(now, job.runner.in_flight));
             job.runner.contends = wanting > 0 && job.ceiling() > 0;
+        }
+    }
+
+    fn reweigh(&mut self, now: Nanos) {
+        self.reweighed_at = now;
+        let (background, foreground): (Vec<_>, Vec<_>) =
+            self.jobs.values_mut().partition(|job| job.is_background());
+        for jobs in [background, foreground] {
+            let member = |job: &&mut Job| Member {
+                family: job.family,
+                share: job.share,
+                demand: job.demand(now),
+            };
+            let weights = families::weights(&jobs.iter().map(member).collect::<Vec<_>>());
+            for (job, weight) in jobs.into_iter().zip(weights) {
+                self.dealer.rounds(job.priority).reweigh(&mut job.runner, weight);
+            }
         }
     }
 

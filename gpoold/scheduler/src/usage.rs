@@ -21,6 +21,10 @@ pub struct Total {
     pub wanted: Nanos,
     /// When it had a process on the GPU.
     pub present: Nanos,
+    /// When it wanted the GPU and its cap held it.
+    pub capped: Nanos,
+    /// When it wanted the GPU and its share set its pace.
+    pub rationed: Nanos,
 }
 
 impl std::ops::AddAssign for Total {
@@ -28,10 +32,16 @@ impl std::ops::AddAssign for Total {
         self.used = self.used.saturating_add(more.used);
         self.wanted = self.wanted.saturating_add(more.wanted);
         self.present = self.present.saturating_add(more.present);
+        self.capped = self.capped.saturating_add(more.capped);
+        self.rationed = self.rationed.saturating_add(more.rationed);
     }
 }
 
 impl Total {
+    pub fn new(used: Nanos, wanted: Nanos, present: Nanos) -> Self {
+        Self { used, wanted, present, ..Self::default() }
+    }
+
     pub fn waiting(self) -> Nanos {
         self.wanted.saturating_sub(self.used)
     }
@@ -67,13 +77,20 @@ impl History {
         *bucket = (bucket.0.saturating_add(used), bucket.1.saturating_add(wanted));
     }
 
-    /// Unknown until the job is a bucket old. `now` is the time of the last [`History::add`].
+    /// The newest `count` buckets. `now` is the time of the last [`History::add`].
+    pub fn latest(&self, now: Nanos, count: usize) -> Total {
+        let oldest = self.newest.saturating_sub(count as u64 - 1);
+        let mut total = Total::new(0, 0, now.saturating_sub((oldest * BUCKET).max(self.since)));
+        for (used, wanted) in (oldest..=self.newest).map(|at| self.buckets[at as usize % BUCKETS]) {
+            total += Total::new(used, wanted, 0);
+        }
+        total
+    }
+
+    /// Unknown until the job is a bucket old.
     pub fn usage(&self, now: Nanos) -> Option<Usage> {
-        let oldest = self.newest.saturating_sub(BUCKETS as u64 - 1) * BUCKET;
-        let span = now.saturating_sub(oldest.max(self.since));
-        let part = |time: f64| (time / span as f64).min(1.0);
-        let used = part(self.buckets.iter().map(|bucket| bucket.0 as f64).sum());
-        let wanted = part(self.buckets.iter().map(|bucket| bucket.1 as f64).sum());
+        let Total { used, wanted, present: span, .. } = self.latest(now, BUCKETS);
+        let [used, wanted] = [used, wanted].map(|time| (time as f64 / span as f64).min(1.0));
         (span >= BUCKET).then_some(Usage { used, waiting: (wanted - used).max(0.0) })
     }
 }
@@ -85,8 +102,8 @@ mod tests {
 
     #[test]
     fn demand_leaves_out_the_time_spent_waiting() {
-        assert_eq!(Total { used: 25, wanted: 100, present: 100 }.demand(), 1.0);
-        assert_eq!(Total { used: 20, wanted: 40, present: 100 }.demand(), 0.25);
+        assert_eq!(Total::new(25, 100, 100).demand(), 1.0);
+        assert_eq!(Total::new(20, 40, 100).demand(), 0.25);
         assert_eq!(Total::default().demand(), 0.0);
     }
 

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::io;
 
 use gpool_scheduler::{ClientId, Grant, JobId, Scheduler, Stall, Terms, Total, Usage};
+use gpool_wire::fence::Fence;
 use gpool_wire::page::UNBOUNDED;
 use gpool_wire::sys::{self, MILLISECOND, Nanos, SECOND};
 
 use super::Link;
-use super::seat::{Seat, SeatTerms};
+use super::seat::{Ceiling, Seat, SeatTerms};
 use crate::nvml::Sample;
 
 /// What the registry has decided for one GPU.
@@ -36,6 +37,8 @@ impl Plan {
 const FREE: Grant =
     Grant { token: UNBOUNDED, window: 10 * SECOND, batch: MILLISECOND / 2, attentive: false };
 
+const UNFENCED: (u64, Fence) = (UNBOUNDED, Fence::Others);
+
 /// What a job is doing on one GPU.
 #[derive(Clone, Debug, Default)]
 pub struct SeatView {
@@ -55,6 +58,9 @@ pub struct Tally {
     pub peak_memory: u64,
     /// The most that it would have held if a refused allocation had been made.
     pub refused_memory: u64,
+    pub refusals: u64,
+    /// What refused the last.
+    pub refused_by: Fence,
 }
 
 impl std::ops::AddAssign for Tally {
@@ -62,6 +68,10 @@ impl std::ops::AddAssign for Tally {
         self.time += more.time;
         self.peak_memory = self.peak_memory.max(more.peak_memory);
         self.refused_memory = self.refused_memory.max(more.refused_memory);
+        self.refusals = self.refusals.saturating_add(more.refusals);
+        if more.refusals > 0 {
+            self.refused_by = more.refused_by;
+        }
     }
 }
 
@@ -170,22 +180,31 @@ impl Gpu {
         // Reading the holdings is the dear part.
         let any_reserved = self.plan.seats.values().any(|terms| terms.reservation() > 0);
         let claims: BTreeMap<JobId, u64> = (self.plan.seats.iter())
-            .filter(|_| any_reserved)
+            .filter(|(_, terms)| any_reserved || terms.ceilings != [None; 2])
             .map(|(job, terms)| (*job, self.claim(*job).max(terms.reservation())))
             .collect();
         let claimed: u64 = claims.values().sum();
+        let mut under = BTreeMap::<Ceiling, u64>::new();
+        for (job, claim) in &claims {
+            for ceiling in self.plan.seats[job].ceilings.into_iter().flatten() {
+                *under.entry(ceiling).or_default() += claim;
+            }
+        }
 
         for ((job, seat), question) in self.seats.iter().zip(questions) {
             let terms = &self.plan.seats[job];
             // With nothing reserved there is nothing to protect, and the driver's answer stands.
-            let room = match any_reserved && terms.reservation() == 0 {
-                true => self.plan.memory.saturating_sub(claimed - claims[job]),
-                false => UNBOUNDED,
-            };
+            let card = any_reserved.then_some((self.plan.memory, claimed, Fence::Others));
+            let ceilings =
+                terms.ceilings.iter().flatten().map(|it| (it.bytes, under[it], it.fence));
+            // A reservation was held to all of these when it was made.
+            let room = (card.into_iter().chain(ceilings).filter(|_| terms.reservation() == 0))
+                .map(|(most, taken, fence)| (most.saturating_sub(taken - claims[job]), fence))
+                .fold(UNFENCED, Ord::min);
             match self.plan.is_free(*job) {
                 true => {
                     let unlimited = SeatTerms { memory_limit: None, ..*terms };
-                    seat.answer(question, &unlimited, UNBOUNDED, self.plan.context);
+                    seat.answer(question, &unlimited, UNFENCED, self.plan.context);
                 }
                 false => seat.answer(question, terms, room, self.plan.context),
             }
@@ -219,12 +238,14 @@ impl Gpu {
     }
 
     /// What each job has used since this was last asked.
-    pub fn take_tallies(&mut self) -> Vec<(JobId, Tally)> {
-        let tally = |(job, seat): (&JobId, &Seat)| {
+    pub fn take_tallies(&mut self) -> BTreeMap<JobId, Tally> {
+        let tally = |(job, seat): (&JobId, &mut Seat)| {
             let (peak_memory, refused_memory) = (seat.peak(self.plan.card_memory), seat.refused());
-            (*job, Tally { time: self.scheduler.take_total(*job), peak_memory, refused_memory })
+            let (time, (refusals, refused_by)) =
+                (self.scheduler.take_total(*job), seat.take_refusals());
+            (*job, Tally { time, peak_memory, refused_memory, refusals, refused_by })
         };
-        self.seats.iter().map(tally).collect()
+        self.seats.iter_mut().map(tally).collect()
     }
 
     pub fn view(&self) -> BTreeMap<JobId, SeatView> {

@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use self::gpu::Gpu;
 pub use self::gpu::{Plan, SeatView, Tally};
 pub use self::link::Link;
-pub use self::seat::SeatTerms;
+pub use self::seat::{Ceiling, SeatTerms};
 use self::watchdog::Watchdog;
 use crate::nvml::Sample;
 
@@ -107,7 +107,7 @@ impl Engine {
     }
 
     /// What each job has used since this was last asked.
-    pub fn take_tallies(&self, gpu: usize) -> Vec<(JobId, Tally)> {
+    pub fn take_tallies(&self, gpu: usize) -> BTreeMap<JobId, Tally> {
         self.state.lock().gpus[gpu].take_tallies()
     }
 

@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use gpool_scheduler::{Activity, Batch, ClientId, Grant, JobId, Scheduler, Terms};
+use gpool_wire::fence::Fence;
 use gpool_wire::handshake::Welcome;
 use gpool_wire::page::{self, CHANGING, Holding, Mapping, Page, SLOTS, UNBOUNDED};
 use gpool_wire::sys::{self, Nanos};
@@ -24,6 +25,17 @@ pub struct SeatTerms {
     pub whole: bool,
     /// What its processes that have not yet rejoined hold.
     pub absent: u64,
+    /// Its user's and its group's.
+    pub ceilings: [Option<Ceiling>; 2],
+}
+
+/// The most memory that the jobs under it may hold together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ceiling {
+    pub fence: Fence,
+    /// Which user's or group's it is.
+    pub owner: usize,
+    pub bytes: u64,
 }
 
 impl SeatTerms {
@@ -48,6 +60,8 @@ pub struct Seat {
     listed: u64,
     /// The most that it has held at any of NVML's samples.
     sampled_peak: u64,
+    /// How many refusals have been taken from the page.
+    refusals: u32,
 }
 
 impl Seat {
@@ -57,7 +71,15 @@ impl Seat {
         ftruncate(&file, size_of::<Page>() as u64)?;
         fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
         let page = Mapping::new(file.as_fd())?;
-        Ok(Self { page, file, clients: BTreeMap::new(), spent: 0, listed: 0, sampled_peak: 0 })
+        Ok(Self {
+            page,
+            file,
+            clients: BTreeMap::new(),
+            spent: 0,
+            listed: 0,
+            sampled_peak: 0,
+            refusals: 0,
+        })
     }
 
     pub fn attach(&mut self, job: &str, pid: u32, link: Link) -> io::Result<usize> {
@@ -114,9 +136,16 @@ impl Seat {
         self.page.memory.asked.load(SeqCst)
     }
 
-    pub fn answer(&self, question: u32, terms: &SeatTerms, room: u64, context: u64) {
+    pub fn answer(
+        &self,
+        question: u32,
+        terms: &SeatTerms,
+        (room, fence): (u64, Fence),
+        context: u64,
+    ) {
         let memory = &self.page.memory;
         memory.limit.store(terms.memory_limit.unwrap_or(UNBOUNDED), SeqCst);
+        memory.room_fence.store(fence as u32, SeqCst);
         memory.room.store(room, SeqCst);
         memory.absent.store(terms.absent, SeqCst);
         memory.context.store(context, SeqCst);
@@ -143,6 +172,13 @@ impl Seat {
     /// The most that it has asked to hold and been refused.
     pub fn refused(&self) -> u64 {
         u64::from(self.page.memory.refused.load(Relaxed)) << 20
+    }
+
+    /// How many allocations it has been refused since this was last asked, and what refused the last.
+    pub fn take_refusals(&mut self) -> (u64, Fence) {
+        let count = self.page.memory.refusals.load(SeqCst);
+        let new = count.wrapping_sub(std::mem::replace(&mut self.refusals, count));
+        (new.into(), self.page.memory.refused_by.load(SeqCst).into())
     }
 
     pub fn pids(&self) -> impl Iterator<Item = u32> {

@@ -1,96 +1,87 @@
-//! New jobs, and whether what a job asks for is allowed and free.
+//! New jobs, and which GPUs they get.
 
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
-use gpool_api::name::check_name;
-use gpool_api::quantity::{Percent, Share};
-use gpool_api::v1;
-use gpool_scheduler::Part;
-use gpool_wire::size::Bytes;
+use gpool_api::name::{check_name, names_gpu};
+use gpool_api::v1::{self, create_job_response};
+use gpool_config::Choice;
+use gpool_scheduler::JobId;
 
+use super::ledger::Ledger;
 use super::observation::Kind;
-use super::{Gpu, Job, Place, Refusal, Registry, Terms};
+use super::{Gpu, Job, Place, Refusal, Registry};
 use crate::logging::audit;
 use crate::users::Caller;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Request {
     pub name: Option<String>,
     pub command: String,
-    /// Indices or UUIDs. With none, the GPU that has most room.
+    /// Indices or UUIDs.
     pub gpus: Vec<String>,
-    pub terms: Terms,
+    /// How many to choose from those, or from all. By default all of those, or else one.
+    pub count: Option<usize>,
+    pub choice: Choice,
+    /// The key that the job is to have, if it will wait for room.
+    pub ticket: Option<JobId>,
 }
 
-/// What the other jobs and processes on a GPU have taken.
-#[derive(Default)]
-struct Taken {
-    /// In millionths.
-    time: u32,
-    memory: u64,
-    /// The part of each that the same user has reserved.
-    own_time: u32,
-    own_memory: u64,
-    jobs: usize,
+/// A job that has no GPUs yet.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wish {
+    pub job: Job,
+    pub by: Caller,
+    /// The UUIDs of the GPUs that it will take. Empty for any.
+    pub among: Vec<String>,
+    pub count: usize,
 }
+
+/// The number of a GPU, and whether a job may start there.
+pub(super) type Offer = (usize, Result<(), Refusal>);
 
 impl Registry {
-    /// Makes the caller, and all that descends from it, a job.
-    pub fn create(
+    /// Makes the caller, and all that descends from it, a job. A refresh looks at every process, so when
+    /// jobs start in a crowd they share one, and refreshing takes a tenth of the time at most. Only a
+    /// fresh registry refuses a job.
+    pub fn start(
         &mut self,
         caller: &Caller,
-        request: Request,
+        request: &Request,
+    ) -> Result<v1::CreateJobResponse, Refusal> {
+        if let Some(answer) = self.answer_ticket(caller, request) {
+            return Ok(answer);
+        }
+        self.expect(caller.process, caller.uid);
+        if Instant::now() < self.fresh_until
+            && let Ok(created) = self.create(caller, request)
+        {
+            return Ok(created);
+        }
+        self.refresh();
+        self.create(caller, request)
+    }
+
+    fn create(
+        &mut self,
+        caller: &Caller,
+        request: &Request,
     ) -> Result<v1::CreateJobResponse, Refusal> {
         self.require_gpus()?;
         if let Some(job) = self.job_of(caller.process, caller.uid).filter(|job| job.grant.is_some())
         {
-            return self.stay_in(job, &request);
+            return self.stay_in(job, request);
         }
         self.check_may_start(caller)?;
-        let id = request.name.unwrap_or_else(|| self.unused_name(&request.command));
-        check_name(&id)?;
-        if self.is_taken(&id) {
-            return Err(Refusal::NameTaken(id));
+        let wish = self.wish(caller, request)?;
+        let key = wish.job.key;
+        if request.ticket.is_some() {
+            self.enqueue(wish)?;
+            return self.answer_ticket(caller, request).ok_or(Refusal::Invisible);
         }
-        let mut job = Job::new(id, caller, request.terms);
-
-        let named = request.gpus.iter().map(|name| self.gpu(name));
-        let (mut gpus, mut seen) = (named.collect::<Result<Vec<_>, _>>()?, BTreeSet::new());
-        gpus.retain(|gpu| seen.insert(gpu.number));
-        if gpus.is_empty() {
-            gpus.extend(self.roomiest(&job, caller));
-        }
-        let (mut places, mut waived) = (Vec::new(), None);
-        for gpu in gpus {
-            self.check_open(gpu)?;
-            let place = match self.admit(gpu, &job, job.terms, caller) {
-                Ok(()) => Place::Reserved,
-                Err(refusal) if self.is_observing() => {
-                    waived = Some(refusal);
-                    Place::Guest
-                }
-                Err(refusal) => return Err(refusal),
-            };
-            job.gpus.insert(gpu.card.uuid.clone(), place);
-            places.push(v1::create_job_response::Place {
-                gpu_uuid: gpu.card.uuid.clone(),
-                memory_limit_bytes: self.enforced(job.terms.memory, gpu),
-            });
-        }
-
-        audit!(caller, job = job.id, terms = %job.terms, "started a job");
-        if let Some(refusal) = waived {
-            self.findings.note(
-                &job,
-                Kind::Admission,
-                format!("would have been refused: {refusal}"),
-            );
-        }
-        let response = v1::CreateJobResponse { id: job.id.clone(), places, mark: job.key.0 };
-        self.disown(caller.process);
-        self.commit(job);
-        Ok(response)
+        let ledgers: Vec<_> = self.gpus.iter().map(|gpu| self.earmarked_ledger(gpu)).collect();
+        let offers = self.accept_offers(&wish, self.offers(&wish, &ledgers))?;
+        self.launch(wish, offers, Duration::ZERO);
+        Ok(self.created(&self.jobs[&key], request))
     }
 
     /// Whether the caller may have one more job, whatever its terms.
@@ -102,112 +93,130 @@ impl Registry {
             return Err(Refusal::Overseen(job.id.clone()));
         }
         let most = self.config.users.max_jobs;
-        match self.jobs.values().filter(|job| job.uid == caller.uid).count() < most {
+        match self.live_or_waiting().filter(|job| job.uid == caller.uid).count() < most {
             true => Ok(()),
             false => Err(Refusal::TooManyJobs(most)),
         }
     }
 
-    /// Whether `job` may reserve `terms` on a GPU, in place of what it has there.
-    pub(super) fn admit(
+    fn wish(&self, caller: &Caller, request: &Request) -> Result<Wish, Refusal> {
+        let id = request.name.clone().unwrap_or_else(|| self.unused_name(&request.command));
+        check_name(&id)?;
+        if self.is_taken(&id) {
+            return Err(Refusal::NameTaken(id));
+        }
+        let mut job = Job::new(id, caller, self.config.terms(&request.choice)?);
+        job.key = request.ticket.unwrap_or(job.key);
+        if self.live_or_waiting().any(|other| other.key == job.key) {
+            return Err(Refusal::TicketTaken);
+        }
+        let mut among = Vec::new();
+        for name in &request.gpus {
+            let uuid = &self.gpu(name)?.card.uuid;
+            if !among.contains(uuid) {
+                among.push(uuid.clone());
+            }
+        }
+        let count = request.count.unwrap_or(among.len().max(1));
+        Ok(Wish { job, by: caller.clone(), among, count })
+    }
+
+    /// The roomiest GPUs that admit the job. If too few do, the rest are those that are nearest to it.
+    /// `ledgers` has one for each GPU.
+    pub(super) fn offers(&self, wish: &Wish, ledgers: &[Ledger]) -> Vec<Offer> {
+        let Wish { job, by, among, count } = wish;
+        let offer = |gpu: &Gpu| {
+            let ledger = &ledgers[gpu.number];
+            let admitted = (self.check_open(gpu))
+                .and_then(|()| self.admit(gpu, ledger, job, job.terms, by.is_admin));
+            let refusal = admitted.as_ref().err();
+            let is_shut = refusal.is_some_and(|refusal| refusal.rivals().is_none());
+            // The job may be too large for this GPU, and not for another.
+            let never =
+                || self.admit(gpu, &Ledger::default(), job, job.terms, by.is_admin).is_err();
+            let is_closed = matches!(refusal, Some(Refusal::Closed { .. }));
+            let rank = (refusal.is_some() && never(), is_closed, is_shut, refusal.is_some());
+            ((rank, self.crowding(gpu, ledger, job)), (gpu.number, admitted))
+        };
+        let suits = |gpu: &&Gpu| among.is_empty() || among.contains(&gpu.card.uuid);
+        let mut offers: Vec<_> = self.present().filter(suits).map(offer).collect();
+        offers.sort_by(|a, b| a.0.cmp(&b.0));
+        offers.into_iter().take(*count).map(|(_, offer)| offer).collect()
+    }
+
+    /// Gives the offers back if the job can start on them. An observer waives all but a closure.
+    pub(super) fn accept_offers(
         &self,
-        gpu: &Gpu,
-        job: &Job,
-        terms: Terms,
-        by: &Caller,
-    ) -> Result<(), Refusal> {
-        if terms.share.is_none() && terms.memory.is_none() {
-            return Ok(());
+        wish: &Wish,
+        mut offers: Vec<Offer>,
+    ) -> Result<Vec<Offer>, Refusal> {
+        let (asked, has) = (wish.count, offers.len());
+        if has < asked {
+            return Err(Refusal::TooFewGpus { asked, has });
         }
-        match &job.grant {
-            // Slurm has set it aside, and its owner cannot go above it.
-            Some(_) if !by.is_admin => return Ok(()),
-            None if !by.is_admin && self.is_scheduled(gpu) => {
-                return Err(Refusal::Scheduled(gpu.card.index));
-            }
-            _ => {}
-        }
-        let taken = self.taken(gpu, job);
-        let (index, quota) = (gpu.card.index, &self.config.users);
-        let over_quota = |what, most: &dyn ToString, total: &dyn ToString| {
-            Err(Refusal::OverQuota {
-                gpu: index,
-                what,
-                most: most.to_string(),
-                total: total.to_string(),
-            })
+        let stands = |(_, admitted): &mut Offer| match admitted {
+            Ok(()) => false,
+            Err(refusal) => !self.is_observing() || matches!(refusal, Refusal::Closed { .. }),
         };
-        // What an administrator has granted, its owner may take back.
-        let granted = if job.overseen { job.granted } else { Terms::default() };
-        let percent = |millionths| Percent(Part(millionths).fraction());
-
-        if let Some(asked) = terms.share {
-            let total = taken.own_time + asked.millionths();
-            let most = granted.share.unwrap_or(quota.max_share).max(quota.max_share);
-            if !by.is_admin && total > most.millionths() {
-                return over_quota("time", &most, &percent(total));
-            }
-            let free = Share::ALL.millionths().saturating_sub(taken.time);
-            if asked.millionths() > free {
-                return Err(Refusal::TimeTaken { gpu: index, asked, free: percent(free) });
+        let refusals: Vec<_> =
+            offers.extract_if(.., stands).filter_map(|(_, it)| it.err()).collect();
+        match refusals.into_iter().next() {
+            None => Ok(offers),
+            Some(refusal) if asked == 1 || asked == wish.among.len() => Err(refusal),
+            Some(cause) => {
+                Err(Refusal::TooFewFit { asked, fit: offers.len(), cause: cause.into() })
             }
         }
-        if let Some(asked) = terms.memory.map(|size| size.bytes(gpu.usable)) {
-            gpu.check_fits_context(asked)?;
-            let total = taken.own_memory.saturating_add(asked);
-            let [granted, usual] = [granted.memory.unwrap_or(quota.max_memory), quota.max_memory];
-            let most = granted.bytes(gpu.usable).max(usual.bytes(gpu.usable));
-            if !by.is_admin && total > most {
-                return over_quota("memory", &Bytes(most), &Bytes(total));
-            }
-            let free = gpu.usable.saturating_sub(taken.memory);
-            if asked > free {
-                let [asked, free, usable] = [asked, free, gpu.usable].map(Bytes);
-                return Err(Refusal::MemoryTaken { gpu: index, asked, free, usable });
+    }
+
+    pub(super) fn launch(
+        &mut self,
+        Wish { mut job, by, .. }: Wish,
+        offers: Vec<Offer>,
+        queued: Duration,
+    ) {
+        audit!(by, job = job.id, terms = %job.terms, "started a job");
+        for (number, admitted) in offers {
+            let place = if admitted.is_ok() { Place::Reserved } else { Place::Guest };
+            job.gpus.insert(self.gpus[number].card.uuid.clone(), place);
+            if let Err(refusal) = admitted {
+                let finding = format!("would have been refused: {refusal}");
+                self.findings.note(&job, Kind::Admission, finding);
             }
         }
-        Ok(())
+        self.open_stretches(&mut job);
+        if let Some(first) = job.stretches.values_mut().next() {
+            first.queued = queued.as_millis() as u64;
+        }
+        self.disown(by.process);
+        self.commit(job);
     }
 
-    /// The least busy GPU that admits the job, or else the least busy of all, which will say why not.
-    fn roomiest(&self, job: &Job, caller: &Caller) -> Option<&Gpu> {
-        self.present().min_by_key(|gpu| {
-            let taken = self.taken(gpu, job);
-            let refuses = self.admit(gpu, job, job.terms, caller).is_err();
-            let free = Reverse(gpu.usable.saturating_sub(taken.memory));
-            (self.check_open(gpu).is_err(), refuses, taken.jobs, taken.time, free)
-        })
-    }
-
-    fn taken(&self, gpu: &Gpu, asking: &Job) -> Taken {
-        let views = self.engine.view(gpu.number);
-        let unmanaged = self.unmanaged(gpu);
-        let mut taken = Taken {
-            memory: unmanaged.iter().filter_map(|(_, bytes)| *bytes).sum(),
-            ..Taken::default()
+    /// The GPUs come in the order in which they were named, or else by index.
+    pub(super) fn created(&self, job: &Job, request: &Request) -> v1::CreateJobResponse {
+        let mut gpus: Vec<_> = self.gpus_of(job).collect();
+        gpus.sort_by_key(|Gpu { card, .. }| {
+            (request.gpus.iter().position(|it| names_gpu(it, card.index, &card.uuid)), card.index)
+        });
+        let note = |gpu: &&Gpu| {
+            format!(
+                "the job's share of GPU {} reaches into the quotas of groups that are not using them, \
+                 and will shrink while they do",
+                gpu.card.index
+            )
         };
-        for job in self.jobs_on(gpu).filter(|job| job.key != asking.key) {
-            let reserved = job.reserved_on(&gpu.card.uuid);
-            let time = reserved.share.map_or(0, Share::millionths);
-            let memory = reserved.memory.map_or(0, |size| size.bytes(gpu.usable));
-            taken.jobs += 1;
-            taken.time = taken.time.saturating_add(time);
-            taken.memory += memory.max(views.get(&job.key).map_or(0, |view| view.claim));
-            if job.uid == asking.uid {
-                taken.own_time = taken.own_time.saturating_add(time);
-                taken.own_memory += memory;
-            }
+        v1::CreateJobResponse {
+            id: job.id.clone(),
+            places: gpus.iter().map(|gpu| self.place_of(job, gpu)).collect(),
+            mark: job.key.0,
+            terms: Some(job.terms.into()),
+            notes: gpus.iter().filter(|gpu| self.borrows_quota(gpu, job)).map(note).collect(),
+            waiting: None,
         }
-        taken
     }
-}
 
-impl Gpu {
-    pub(super) fn check_fits_context(&self, limit: u64) -> Result<(), Refusal> {
-        if limit < self.context {
-            let [limit, context] = [limit, self.context].map(Bytes);
-            return Err(Refusal::TooSmallForContext { limit, context });
-        }
-        Ok(())
+    pub(super) fn place_of(&self, job: &Job, gpu: &Gpu) -> create_job_response::Place {
+        let memory_limit_bytes = self.enforced(job.terms_on(&gpu.card.uuid).memory, gpu);
+        create_job_response::Place { gpu_uuid: gpu.card.uuid.clone(), memory_limit_bytes }
     }
 }

@@ -3,17 +3,21 @@
 //! An administrator's change becomes what the job was granted. The job's owner may go below that and
 //! come back, and whatever they take back must still be free.
 
+use std::time::Duration;
+
 use gpool_api::priority::Priority;
 use gpool_api::quantity::{Share, Size};
 use gpool_wire::size::Bytes;
 
+use super::recent::Recent;
 use super::{Job, Pause, Place, Refusal, Registry, Terms};
 use crate::logging::audit;
 use crate::users::Caller;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Change {
-    Share(Share),
+    /// For a time, or for good.
+    Share(Share, Option<Duration>),
     Cap(Option<Share>),
     Memory(Option<Size>),
     Priority(Priority),
@@ -23,7 +27,7 @@ pub enum Change {
 impl Change {
     fn apply(self, terms: &mut Terms) {
         match self {
-            Self::Share(share) => terms.share = Some(share),
+            Self::Share(share, _) => terms.share = Some(share),
             Self::Cap(cap) => terms.cap = cap,
             Self::Memory(memory) => terms.memory = memory,
             Self::Priority(priority) => terms.priority = priority,
@@ -40,11 +44,16 @@ impl Registry {
         }
         match change {
             // An administrator's share always takes effect, on all of the job's GPUs.
-            Change::Share(_) if caller.is_admin => {
+            Change::Share(_, lasts) if caller.is_admin => {
+                job.expect_share_change(true, lasts);
+                job.firm = true;
                 let guests = job.gpus.values_mut().filter(|place| **place == Place::Guest);
                 guests.for_each(|place| *place = Place::GuestWithShare);
             }
-            Change::Share(share) => self.check_share(&job, share, caller)?,
+            Change::Share(share, lasts) => {
+                self.check_share(&job, share)?;
+                job.expect_share_change(false, lasts);
+            }
             Change::Cap(cap) if !caller.is_admin => {
                 within_grant(&job, "a cap", cap, job.granted.cap)?
             }
@@ -64,19 +73,28 @@ impl Registry {
             job.overseen = true;
         }
         let paused = job.pause.is_some();
-        audit!(caller, job = job.id, terms = %job.terms, paused, "changed a job");
-        self.commit(job);
+        let for_seconds = if let Change::Share(_, lasts) = change { lasts } else { None };
+        let for_seconds = for_seconds.map(|lasts| lasts.as_secs_f64());
+        audit!(caller, job = job.id, terms = %job.terms, paused, for_seconds, "changed a job");
+        self.commit_change(job);
         Ok(())
     }
 
-    fn check_share(&self, job: &Job, share: Share, caller: &Caller) -> Result<(), Refusal> {
+    /// What the job did on its old terms says nothing of why it is slow on the new.
+    pub(super) fn commit_change(&mut self, job: Job) {
+        self.gpus.iter_mut().filter_map(|gpu| gpu.recent.get_mut(&job.key)).for_each(Recent::cut);
+        self.commit(job);
+    }
+
+    /// Whether the job's owner may give it this share.
+    pub(super) fn check_share(&self, job: &Job, share: Share) -> Result<(), Refusal> {
         within_grant(job, "a share", Some(share), job.granted.share)?;
         if job.terms.share.is_some_and(|current| share <= current) {
             return Ok(());
         }
         let asked = Terms { share: Some(share), ..Terms::default() };
         let mut reserved = self.gpus_of(job).filter(|gpu| job.gpus[&gpu.card.uuid] != Place::Guest);
-        reserved.try_for_each(|gpu| self.admit(gpu, job, asked, caller))
+        reserved.try_for_each(|gpu| self.admit(gpu, &self.ledger(gpu), job, asked, false))
     }
 
     fn check_memory(
@@ -98,7 +116,8 @@ impl Registry {
                 false => bytes(job.terms.memory).is_none_or(|current| limit > current),
             };
             if grows && job.gpus[&gpu.card.uuid] == Place::Reserved {
-                self.admit(gpu, job, Terms { memory, ..Terms::default() }, caller)?;
+                let asked = Terms { memory, ..Terms::default() };
+                self.admit(gpu, &self.ledger(gpu), job, asked, caller.is_admin)?;
             }
         }
         Ok(())

@@ -1,12 +1,14 @@
 //! The GPUs: those that come late, those that fail, and those that are closed for maintenance.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::ensure;
 use gpool_api::v1;
 use gpool_config::Config;
+use gpool_scheduler::JobId;
 use gpool_wire::size::Bytes;
 
+use super::recent::Recent;
 use super::{Refusal, Registry};
 use crate::logging::audit;
 use crate::nvml::{Card, Fault, Orders, Reading, Sample, Seen};
@@ -27,12 +29,23 @@ pub(super) struct Gpu {
     pub released: bool,
     /// Whether another card has taken its place.
     pub replaced: bool,
+    /// Its jobs' last minute: all together, and each by itself.
+    pub busy: Recent,
+    pub recent: BTreeMap<JobId, Recent>,
 }
 
 impl Gpu {
     pub(super) fn size_up(&mut self, config: &Config) {
         self.usable = usable(config, &self.card).unwrap_or(0);
         self.context = config.memory.context.bytes(self.usable);
+    }
+
+    pub(super) fn check_fits_context(&self, limit: u64) -> Result<(), Refusal> {
+        if limit < self.context {
+            let [limit, context] = [limit, self.context].map(Bytes);
+            return Err(Refusal::TooSmallForContext { limit, context });
+        }
+        Ok(())
     }
 }
 
@@ -135,6 +148,8 @@ impl Registry {
             awaited: self.jobs.values().flat_map(|job| job.processes.clone()).collect(),
             released: false,
             replaced: false,
+            busy: Recent::default(),
+            recent: BTreeMap::new(),
         });
         number
     }

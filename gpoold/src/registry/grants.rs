@@ -4,9 +4,11 @@
 use std::path::PathBuf;
 
 use gpool_api::v1;
+use gpool_config::Choice;
 use gpool_scheduler::JobId;
 use gpool_wire::grant::{self, Grant};
 
+use super::job::terms_of_grant;
 use super::{Gpu, Job, Place, Refusal, Registry, Request, Terms};
 use crate::process::Process;
 
@@ -69,19 +71,21 @@ impl Registry {
         job: &Job,
         request: &Request,
     ) -> Result<v1::CreateJobResponse, Refusal> {
-        if request.terms != Terms::default() || request.name.is_some() {
+        let asks = self
+            .config
+            .terms(&Choice { profile: Some("none".into()), ..request.choice.clone() })?;
+        let names = request.name.is_some() || request.choice.profile.is_some();
+        if asks != Terms::default() || names || request.count.is_some() {
             return Err(Refusal::InSlurmJob(job.id.clone()));
         }
-        let place = |name: &String| {
-            let gpu = self.gpu(name)?;
-            let memory_limit_bytes = self.enforced(job.terms_on(&gpu.card.uuid).memory, gpu);
-            Ok(v1::create_job_response::Place {
-                gpu_uuid: gpu.card.uuid.clone(),
-                memory_limit_bytes,
-            })
-        };
-        let places = request.gpus.iter().map(place).collect::<Result<_, Refusal>>()?;
-        Ok(v1::CreateJobResponse { id: job.id.clone(), places, mark: job.key.0 })
+        let places = request.gpus.iter().map(|name| Ok(self.place_of(job, self.gpu(name)?)));
+        Ok(v1::CreateJobResponse {
+            id: job.id.clone(),
+            places: places.collect::<Result<_, Refusal>>()?,
+            mark: job.key.0,
+            terms: Some(asks.into()),
+            ..Default::default()
+        })
     }
 
     /// What is wrong with a process's being on a GPU, as Slurm would see it.
@@ -114,7 +118,7 @@ impl Registry {
     }
 
     fn accept(&mut self, grant: Grant) {
-        let (key, terms) = (JobId(grant.key), Terms::of_grant(&grant));
+        let (key, terms) = (JobId(grant.key), terms_of_grant(&grant));
         let known = self.jobs.get(&key);
         if known.is_some_and(|job| job.grant.as_ref() == Some(&grant)) {
             return;
@@ -130,7 +134,7 @@ impl Registry {
         }
         (job.id, job.terms, job.granted) = (grant.id.clone(), terms, terms);
         job.gpus.extend(grant.slices.iter().map(|slice| (slice.uuid.clone(), Place::Reserved)));
-        job.grant = Some(grant);
+        (job.group, job.grant) = (grant.group.clone(), Some(grant));
 
         if let Some(mut squatter) = self.job(&job.id).ok().filter(|it| it.key != key).cloned() {
             squatter.id = self.unused_name(&squatter.id);

@@ -1,56 +1,34 @@
 //! A job.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::time::Duration;
 
 use gpool_api::asked::MARKS;
-use gpool_api::priority::Priority;
 use gpool_api::quantity::{Share, Size};
+use gpool_config::Terms;
 use gpool_scheduler::JobId;
 use gpool_wire::grant::{Grant, Slice};
-use gpool_wire::size::Bytes;
+use gpool_wire::sys::Nanos;
 
+use super::Expiries;
 use crate::engine::Tally;
 use crate::process::Process;
+use crate::store::Stretch;
 use crate::users::Caller;
 
-/// What a job has on each of its GPUs.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Terms {
-    pub share: Option<Share>,
-    pub cap: Option<Share>,
-    pub memory: Option<Size>,
-    pub priority: Priority,
+pub fn terms_of_grant(grant: &Grant) -> Terms {
+    let largest = grant.slices.iter().map(terms_of_slice).max_by_key(|terms| terms.share);
+    let priority = grant.priority.as_ref().filter(|_| !grant.is_whole());
+    let priority = priority.and_then(|name| name.parse().ok()).unwrap_or_default();
+    Terms { priority, ..largest.unwrap_or_default() }
 }
 
-impl Terms {
-    pub fn of_grant(grant: &Grant) -> Self {
-        let largest = grant.slices.iter().map(Self::of_slice).max_by_key(|terms| terms.share);
-        let priority = grant.priority.as_ref().filter(|_| !grant.is_whole());
-        let priority = priority.and_then(|name| name.parse().ok()).unwrap_or_default();
-        Self { priority, ..largest.unwrap_or_default() }
-    }
-
-    fn of_slice(slice: &Slice) -> Self {
-        let share = Share::at_most(slice.fraction());
-        Self {
-            share: Some(share),
-            memory: slice.shards.map(|_| Size::Part(share)),
-            ..Self::default()
-        }
-    }
-}
-
-impl fmt::Display for Terms {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [share, cap] = [self.share, self.cap].map(|part| part.map(|part| part.to_string()));
-        let memory = self.memory.map(|size| match size {
-            Size::Bytes(bytes) => Bytes(bytes).to_string(),
-            Size::Part(part) => part.to_string(),
-        });
-        let [share, cap, memory] = [share, cap, memory].map(|text| text.unwrap_or("none".into()));
-        write!(f, "[share {share}, cap {cap}, memory {memory}, priority {}]", self.priority)
+fn terms_of_slice(slice: &Slice) -> Terms {
+    let share = Share::at_most(slice.fraction());
+    Terms {
+        share: Some(share),
+        memory: slice.shards.map(|_| Size::Part(share)),
+        ..Terms::default()
     }
 }
 
@@ -79,6 +57,8 @@ pub struct Job {
     pub id: String,
     pub uid: u32,
     pub user: String,
+    /// A Slurm job's account, or else its user's group.
+    pub group: Option<String>,
     pub terms: Terms,
     /// What it started with, or an administrator has since set. Its owner cannot go above these.
     pub granted: Terms,
@@ -91,6 +71,9 @@ pub struct Job {
     pub has_ceiling: bool,
     /// Whether an administrator has changed it.
     pub overseen: bool,
+    /// Whether its share is one that an administrator set. That does not make way for a quota.
+    pub firm: bool,
+    pub expiries: Expiries,
     /// What Slurm gave it. Such a job lasts as long as its grant, with or without processes.
     pub grant: Option<Grant>,
     /// Each way in which its terms have not held.
@@ -99,12 +82,16 @@ pub struct Job {
     pub tallies: BTreeMap<String, Tally>,
     /// For how long a daemon has been counting that.
     pub measured: Duration,
+    /// What it has used that is not yet in the history, by UUID.
+    pub stretches: BTreeMap<String, Stretch>,
+    /// When it last wanted each GPU, or else first had a process there.
+    pub active_at: BTreeMap<String, Nanos>,
 }
 
 impl Job {
     pub fn new(id: String, owner: &Caller, terms: Terms) -> Self {
         let job = Self::empty(id, owner.uid, owner.user.clone(), terms);
-        Self { processes: [owner.process].into(), ..job }
+        Self { processes: [owner.process].into(), group: owner.group.clone(), ..job }
     }
 
     pub fn empty(id: String, uid: u32, user: String, terms: Terms) -> Self {
@@ -113,6 +100,7 @@ impl Job {
             id,
             uid,
             user,
+            group: None,
             terms,
             granted: terms,
             pause: None,
@@ -120,10 +108,14 @@ impl Job {
             processes: BTreeSet::new(),
             has_ceiling: false,
             overseen: false,
+            firm: false,
+            expiries: Expiries::default(),
             grant: None,
             lapses: Vec::new(),
             tallies: BTreeMap::new(),
             measured: Duration::ZERO,
+            stretches: BTreeMap::new(),
+            active_at: BTreeMap::new(),
         }
     }
 
@@ -131,8 +123,8 @@ impl Job {
     /// largest slice, and each GPU has its own until they are changed.
     pub fn terms_on(&self, uuid: &str) -> Terms {
         let Some(grant) = &self.grant else { return self.terms };
-        let Some(here) = grant.slice(uuid).map(Terms::of_slice) else { return self.terms };
-        let (terms, largest) = (self.terms, Terms::of_grant(grant));
+        let Some(here) = grant.slice(uuid).map(terms_of_slice) else { return self.terms };
+        let (terms, largest) = (self.terms, terms_of_grant(grant));
         Terms {
             share: if terms.share == largest.share { here.share } else { terms.share },
             memory: if terms.memory == largest.memory { here.memory } else { terms.memory },
@@ -144,7 +136,7 @@ impl Job {
     pub fn has_whole(&self, uuid: &str) -> bool {
         let slice = self.grant.as_ref().and_then(|grant| grant.slice(uuid));
         self.pause.is_none()
-            && slice.is_some_and(|it| it.shards.is_none() && self.terms == Terms::of_slice(it))
+            && slice.is_some_and(|it| it.shards.is_none() && self.terms == terms_of_slice(it))
     }
 
     /// Records a way in which its terms have not held. Says whether that is news.

@@ -66,7 +66,10 @@ impl Registry {
             }
             let wanted =
                 Terms { memory: job.terms.memory.filter(|_| !job.has_ceiling), ..job.terms };
-            let fits = job.grant.is_none() && self.admit(gpu, &job, wanted, caller).is_ok();
+            let fits = job.grant.is_none()
+                && self
+                    .admit(gpu, &self.earmarked_ledger(gpu), &job, wanted, caller.is_admin)
+                    .is_ok();
             job.gpus
                 .insert(gpu.card.uuid.clone(), if fits { Place::Reserved } else { Place::Guest });
         }
@@ -75,19 +78,23 @@ impl Registry {
     }
 
     /// A new job for a process that is in none: on the terms that `gpoolctl run` left with it, or
-    /// else under the site's ceiling.
+    /// else on the default profile's, and under the site's ceiling if that has no memory limit.
     fn job_for(&self, caller: &Caller, hello: &Hello, gpu: &Gpu) -> Job {
         let unnamed = || self.unused_name(&caller.process.name().unwrap_or_default());
         let Some(Asked { mark, share, cap, memory, priority, name }) = asked(caller, hello) else {
-            let memory = self.ceiling(gpu);
-            let job = Job::new(unnamed(), caller, Terms { memory, ..Terms::default() });
-            return Job { has_ceiling: memory.is_some(), ..job };
+            let (profile, memory) = (self.config.default_terms(), self.ceiling(gpu));
+            let job = Job::new(unnamed(), caller, Terms { memory, ..profile });
+            return Job { has_ceiling: memory.is_some() && memory != profile.memory, ..job };
         };
         let name = name.filter(|name| check_name(name).is_ok() && !self.is_taken(name));
         let job =
             Job::new(name.unwrap_or_else(unnamed), caller, Terms { share, cap, memory, priority });
         // By the mark, the job's other processes will find it.
-        if self.jobs.contains_key(&JobId(mark)) { job } else { Job { key: JobId(mark), ..job } }
+        if self.live_or_waiting().any(|it| it.key.0 == mark) {
+            job
+        } else {
+            Job { key: JobId(mark), ..job }
+        }
     }
 
     /// Tells a process about its job's memory on a GPU, without putting it there.
@@ -109,9 +116,11 @@ impl Registry {
         })
     }
 
-    /// The site's ceiling, unless it would leave no room even for a context.
+    /// The limit of a process that has no job: the default profile's, or else the site's ceiling. One
+    /// that would leave no room even for a context does not count.
     pub(super) fn ceiling(&self, gpu: &Gpu) -> Option<Size> {
-        self.config.memory.ceiling.filter(|size| size.bytes(gpu.usable) >= gpu.context)
+        let limits = [self.config.default_terms().memory, self.config.memory.ceiling];
+        limits.into_iter().flatten().find(|size| size.bytes(gpu.usable) >= gpu.context)
     }
 
     /// Its Slurm job, or else the job of its nearest ancestor that has one. An orphan has lost its

@@ -2,46 +2,57 @@
 
 mod admission;
 mod change;
+mod counters;
+mod expiry;
 mod gpus;
 mod grants;
 mod job;
+mod lately;
+mod ledger;
 mod membership;
 mod observation;
+mod plan;
+mod queue;
+mod recent;
 mod refusal;
 mod site;
 mod status;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod unmanaged;
 mod usage;
+mod why;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use gpool_api::name::{LONGEST_NAME, default_name, names_gpu};
-use gpool_api::priority::Priority;
-use gpool_api::v1;
 use gpool_config::Config;
-use gpool_scheduler::shares::{self, Claim};
-use gpool_scheduler::{JobId, Part};
+pub use gpool_config::Terms;
+use gpool_scheduler::{JobId, Nanos};
 
-pub use self::admission::Request;
+pub use self::admission::{Request, Wish};
 pub use self::change::Change;
+pub use self::counters::{Count, Counters, Owner};
+pub use self::expiry::{Expiries, Expiry};
 use self::gpus::Gpu;
 pub use self::gpus::{Closure, usable};
 use self::grants::Grants;
-pub use self::job::{Job, Pause, Place, Terms};
+pub use self::job::{Job, Pause, Place};
+pub use self::lately::Lately;
 use self::observation::Findings;
+use self::queue::Queue;
+pub use self::queue::Waiter;
 pub use self::refusal::Refusal;
 use self::site::Posted;
+use self::tally::Clocks;
 use self::unmanaged::Strangers;
-use self::usage::Clocks;
-use crate::engine::{Engine, Plan, SeatTerms};
+use crate::engine::Engine;
 use crate::nvml::{Orders, Reading};
-use crate::store::{Receipts, Store};
-use crate::users::Caller;
+use crate::store::{Export, Receipts, Store};
 
 pub struct Registry {
     config: Config,
@@ -50,12 +61,16 @@ pub struct Registry {
     closures: BTreeMap<String, Closure>,
     jobs: BTreeMap<JobId, Job>,
     grants: Grants,
+    queue: Queue,
     clocks: Clocks,
+    lately: Lately,
+    counters: Counters,
     strangers: Strangers,
     findings: Findings,
     /// Why some GPUs are missing.
     trouble: Vec<String>,
     failed_reload: Option<String>,
+    failed_metrics: Option<String>,
     /// See [`Orders::rescans`].
     rescans: u64,
     notice: Posted,
@@ -82,10 +97,14 @@ impl Registry {
             closures: store.closures(),
             jobs: jobs.into_iter().map(|job| (job.key, job)).collect(),
             grants: Grants::in_folder(grants),
+            queue: Queue::of(store.waiters()),
             clocks: Clocks::start(),
+            lately: store.lately(),
+            counters: Counters::default(),
             findings: Findings::default(),
             trouble: Vec::new(),
             failed_reload: None,
+            failed_metrics: None,
             rescans: 0,
             notice: Posted::at(notice),
             store,
@@ -107,92 +126,34 @@ impl Registry {
         self.orders()
     }
 
-    /// Ends the jobs that have no process left. Requests start with this, so that a name or a
+    /// Ends the jobs that have no process left, and starts those that wait. Requests start with this, so that a name or a
     /// reservation is free as soon as its job has ended.
     pub fn refresh(&mut self) {
         let began = Instant::now();
         self.tally();
         self.follow_grants();
         self.end_finished_jobs();
+        self.expire_shares();
+        self.serve_queue();
         self.gpus.iter().for_each(|gpu| self.replan(gpu));
         self.fresh_until = Instant::now() + 9 * began.elapsed();
-    }
-
-    /// Starts a job. A refresh looks at every process, so when jobs start in a crowd they share one,
-    /// and refreshing takes a tenth of the time at most. Only a fresh registry refuses a job.
-    pub fn start(
-        &mut self,
-        caller: &Caller,
-        request: Request,
-    ) -> Result<v1::CreateJobResponse, Refusal> {
-        self.expect(caller.process, caller.uid);
-        if Instant::now() < self.fresh_until
-            && let Ok(created) = self.create(caller, request.clone())
-        {
-            return Ok(created);
-        }
-        self.refresh();
-        self.create(caller, request)
     }
 
     pub fn receipts(&self) -> Receipts {
         self.store.receipts()
     }
 
-    pub fn export(&self) -> String {
+    pub fn export(&self) -> Export {
         self.store.export()
     }
 
     /// Stores a new or changed job, and puts its terms into effect.
-    fn commit(&mut self, job: Job) {
+    fn commit(&mut self, mut job: Job) {
+        self.open_stretches(&mut job);
         self.store.put(&job);
         let key = job.key;
         self.jobs.insert(key, job);
         self.gpus_of(&self.jobs[&key]).for_each(|gpu| self.replan(gpu));
-    }
-
-    fn replan(&self, gpu: &Gpu) {
-        let seats = self.seats(gpu);
-        let unmanaged = self.unmanaged(gpu);
-        let memory =
-            gpu.usable.saturating_sub(unmanaged.iter().filter_map(|(_, bytes)| *bytes).sum());
-        let (context, card_memory) = (gpu.context, gpu.card.memory_total);
-        let observing = self.is_observing();
-        self.engine.apply(gpu.number, Plan { seats, memory, context, card_memory, observing });
-    }
-
-    /// The terms of each job on a GPU.
-    fn seats(&self, gpu: &Gpu) -> BTreeMap<JobId, SeatTerms> {
-        let part = |share: gpool_api::quantity::Share| Part(share.millionths());
-        let claim = |job: &Job| Claim {
-            user: job.uid,
-            stated: job.reserved_on(&gpu.card.uuid).share.map(part),
-            background: job.terms.priority == Priority::Background,
-        };
-        let weights = shares::resolve(&self.jobs_on(gpu).map(claim).collect::<Vec<_>>());
-        let seat = |(job, weight): (&Job, Part)| {
-            let cap = job.terms.cap.map(part);
-            let priority = match job.terms.priority {
-                Priority::Background => gpool_scheduler::Priority::Background,
-                Priority::Normal => gpool_scheduler::Priority::Normal,
-                Priority::Interactive => gpool_scheduler::Priority::Interactive,
-            };
-            let awaited = job.processes.intersection(&gpu.awaited);
-            let terms = SeatTerms {
-                time: gpool_scheduler::Terms { weight, cap, priority, paused: job.pause.is_some() },
-                whole: job.has_whole(&gpu.card.uuid),
-                memory_limit: job
-                    .terms_on(&gpu.card.uuid)
-                    .memory
-                    .map(|size| size.bytes(gpu.usable)),
-                reserved: job.reserved_on(&gpu.card.uuid).memory.is_some(),
-                absent: awaited
-                    .filter_map(|process| *gpu.sample.processes.get(&process.pid)?)
-                    .sum(),
-            };
-            (job.key, terms)
-        };
-        self.jobs_on(gpu).zip(weights).map(seat).collect()
     }
 
     fn jobs_on(&self, gpu: &Gpu) -> impl Iterator<Item = &Job> {
@@ -205,6 +166,9 @@ impl Registry {
 
     fn job(&self, name: &str) -> Result<&Job, Refusal> {
         self.jobs.values().find(|job| job.id == name).ok_or_else(|| {
+            if self.queue.jobs().any(|job| job.id == name) {
+                return Refusal::Queued(name.into());
+            }
             let mut jobs: Vec<_> = self.jobs.values().map(|job| job.id.clone()).collect();
             jobs.sort();
             Refusal::NoSuchJob { name: name.chars().take(2 * LONGEST_NAME).collect(), jobs }
@@ -212,12 +176,16 @@ impl Registry {
     }
 
     fn unused_name(&self, command: &str) -> String {
-        let names: HashSet<_> = self.jobs.values().map(|job| job.id.as_str()).collect();
+        let names: HashSet<_> = self.live_or_waiting().map(|job| job.id.as_str()).collect();
         default_name(command, |name| names.contains(name))
     }
 
     fn is_taken(&self, name: &str) -> bool {
-        self.jobs.values().any(|job| job.id == name)
+        self.live_or_waiting().any(|job| job.id == name)
+    }
+
+    fn live_or_waiting(&self) -> impl Iterator<Item = &Job> {
+        self.jobs.values().chain(self.queue.jobs())
     }
 
     fn require_gpus(&self) -> Result<(), Refusal> {
@@ -233,4 +201,14 @@ impl Registry {
             gpus: self.present().map(|gpu| gpu.card.index.to_string()).collect(),
         })
     }
+}
+
+/// To the millisecond.
+pub fn seconds(time: Nanos) -> f64 {
+    (time as f64 / 1e6).round() / 1e3
+}
+
+/// In milliseconds since 1970.
+pub fn unix_now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }

@@ -2,6 +2,7 @@
 
 use gpool_api::name::BadName;
 use gpool_api::quantity::{Percent, Share};
+use gpool_config::NoSuchProfile;
 use gpool_wire::size::Bytes;
 
 #[derive(Debug, thiserror::Error)]
@@ -12,7 +13,30 @@ pub enum Refusal {
     NoSuchGpu { name: String, gpus: Vec<String> },
     #[error(transparent)]
     BadName(#[from] BadName),
-    #[error("a job named {0:?} is already running. Choose another name, or leave --name out")]
+    #[error(transparent)]
+    NoSuchProfile(#[from] NoSuchProfile),
+    #[error("job {0:?} is still waiting for room. `gpoolctl queue` shows why")]
+    Queued(String),
+    #[error("another process has that ticket. Draw another")]
+    TicketTaken,
+    #[error("the job asks for {asked} GPUs, and has {has} to choose from. Ask for fewer")]
+    TooFewGpus { asked: usize, has: usize },
+    #[error("only {fit} of the {asked} GPUs that the job needs can take it: {cause}")]
+    TooFewFit { asked: usize, fit: usize, cause: Box<Refusal> },
+    #[error(
+        "the room on GPU {gpu} is kept for requests that came first. Use --wait to join them; \
+         `gpoolctl queue` shows who they are"
+    )]
+    Earmarked { gpu: u32, cause: Box<Refusal> },
+    #[error(
+        "the {}'s jobs may hold {most} of a GPU's memory together, and this would make it {total} on \
+         GPU {gpu}. Ask for less, or ask an administrator",
+        if *of_group { "group" } else { "user" }
+    )]
+    OverCeiling { gpu: u32, of_group: bool, most: Bytes, total: Bytes },
+    #[error(
+        "a job named {0:?} is already running or waiting. Choose another name, or leave --name out"
+    )]
     NameTaken(String),
     #[error(
         "a memory limit of {limit} is too small: it includes the job's CUDA context, which needs \
@@ -21,16 +45,16 @@ pub enum Refusal {
     TooSmallForContext { limit: Bytes, context: Bytes },
     #[error(
         "GPU {gpu} has {free} of its time unreserved, which is less than {asked}. Ask for less, \
-         leave the share out, or see `gpoolctl status` for the jobs that hold it"
+         leave the share out, use --wait, or see `gpoolctl status` for the jobs that hold it"
     )]
     TimeTaken { gpu: u32, asked: Share, free: Percent },
     #[error(
         "GPU {gpu} has {free} of its {usable} of usable memory free, which is less than {asked}. \
-         Ask for less, or see `gpoolctl status` for what holds it"
+         Ask for less, use --wait, or see `gpoolctl status` for what holds it"
     )]
     MemoryTaken { gpu: u32, asked: Bytes, free: Bytes, usable: Bytes },
     #[error(
-        "a user may reserve {most} of a GPU's {what}, and this would give you {total} on GPU \
+        "a user may reserve {most} of a GPU's {what}, and this would make it {total} on GPU \
          {gpu}. Ask for less, or ask an administrator"
     )]
     OverQuota { gpu: u32, what: &'static str, most: String, total: String },
@@ -84,6 +108,11 @@ pub enum Refusal {
 }
 
 impl Refusal {
+    /// Without the remedy.
+    pub fn cause(&self) -> String {
+        self.to_string().split(". ").next().unwrap_or_default().into()
+    }
+
     /// Whether a process that is refused must keep off the GPU. Otherwise it runs
     /// unmanaged, and tries again.
     pub fn denies(&self) -> bool {

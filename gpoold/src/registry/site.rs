@@ -1,5 +1,6 @@
 //! The site's settings: putting new ones into effect, and posting those that must outlive the daemon.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -8,7 +9,8 @@ use gpool_api::quantity::Size;
 use gpool_config::{Config, Mode};
 use gpool_wire::notice::Notice;
 
-use super::{Gpu, Registry, usable};
+use super::{Gpu, Job, Registry, usable};
+use crate::users::Roster;
 
 /// The notice beside the socket.
 pub(super) struct Posted {
@@ -41,8 +43,35 @@ impl Posted {
 }
 
 impl Registry {
-    pub fn admin_group(&self) -> Option<String> {
-        self.config.admin_group.clone()
+    pub fn roster(&self) -> Roster {
+        Roster::of(&self.config)
+    }
+
+    /// The users who have jobs or wait for them.
+    pub fn uids(&self) -> BTreeSet<u32> {
+        self.live_or_waiting().map(|job| job.uid).collect()
+    }
+
+    /// Puts these users' jobs in their groups. A Slurm job's group is its account.
+    pub fn regroup(&mut self, groups: &BTreeMap<u32, Option<String>>) {
+        let moves = |job: &mut Job| match groups.get(&job.uid) {
+            Some(group) if job.grant.is_none() && job.group != *group => {
+                job.group = group.clone();
+                true
+            }
+            _ => false,
+        };
+        for job in self.jobs.values_mut() {
+            if moves(job) {
+                self.store.put(job);
+            }
+        }
+        for waiter in self.queue.waiters.values_mut() {
+            if moves(&mut waiter.wish.job) {
+                self.store.put_waiter(waiter);
+            }
+        }
+        self.refresh();
     }
 
     /// A config that does not suit the GPUs changes nothing.
@@ -61,6 +90,10 @@ impl Registry {
 
     pub fn note_failed_reload(&mut self, failure: String) {
         self.failed_reload = Some(failure);
+    }
+
+    pub fn note_failed_metrics(&mut self, failure: Option<String>) {
+        self.failed_metrics = failure;
     }
 
     pub(super) fn is_observing(&self) -> bool {

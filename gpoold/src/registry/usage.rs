@@ -1,26 +1,12 @@
-//! What jobs have used in all, and how much of a GPU would have been enough.
+//! What Slurm's jobs have used in all, and how much of a GPU would have been enough.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::SystemTime;
 
 use gpool_api::v1;
-use gpool_scheduler::{JobId, Total};
+use gpool_scheduler::Total;
 
 use super::{Gpu, Job, Refusal, Registry};
 use crate::store::{GpuUse, Run};
-
-/// How much of a job's tally a crash can lose.
-const SAVE_EVERY: Duration = Duration::from_secs(10);
-
-pub(super) struct Clocks {
-    tallied: Instant,
-    saved: Instant,
-}
-
-impl Clocks {
-    pub fn start() -> Self {
-        Self { tallied: Instant::now(), saved: Instant::now() }
-    }
-}
 
 impl Registry {
     pub fn usage(&self, id: &str) -> Result<v1::Usage, Refusal> {
@@ -34,38 +20,7 @@ impl Registry {
         Ok(v1::Usage { runs })
     }
 
-    /// Stores the tallies that will be wanted when their jobs end.
-    pub fn save_tallies(&mut self) {
-        self.clocks.saved = Instant::now();
-        self.jobs.values().filter(|job| job.grant.is_some()).for_each(|job| self.store.put(job));
-    }
-
-    pub(super) fn tally(&mut self) {
-        let passed = std::mem::replace(&mut self.clocks.tallied, Instant::now()).elapsed();
-        for gpu in &self.gpus {
-            for (key, tally) in self.engine.take_tallies(gpu.number) {
-                if let Some(job) = self.jobs.get_mut(&key) {
-                    *job.tallies.entry(gpu.card.uuid.clone()).or_default() += tally;
-                }
-            }
-        }
-        self.jobs.values_mut().for_each(|job| job.measured += passed);
-        if self.clocks.saved.elapsed() > SAVE_EVERY {
-            self.save_tallies();
-        }
-    }
-
-    pub(super) fn end(&mut self, key: JobId) {
-        let Some(job) = self.jobs.remove(&key) else { return };
-        tracing::info!(job = job.id, "a job ended");
-        if let Some(run) = self.run_of(&job) {
-            self.store.put_run(run);
-        }
-        self.findings.forget(key);
-        self.store.remove(&job);
-    }
-
-    fn run_of(&self, job: &Job) -> Option<Run> {
+    pub(super) fn run_of(&self, job: &Job) -> Option<Run> {
         let grant = job.grant.as_ref()?;
         let gpu_use = |gpu: &Gpu| {
             let uuid = gpu.card.uuid.clone();
@@ -115,7 +70,7 @@ fn describe(run: Run, running: bool) -> v1::Run {
 }
 
 fn describe_gpu(gpu: GpuUse) -> v1::GpuUse {
-    let time = Total { used: gpu.used, wanted: gpu.wanted, present: gpu.present };
+    let time = Total::new(gpu.used, gpu.wanted, gpu.present);
     let has_tried = gpu.present > 0 || gpu.peak > 0 || gpu.refused > 0;
     let memory = if has_tried { gpu.peak.max(gpu.refused).max(gpu.context) } else { 0 };
     let memory_needed = memory as f64 / gpu.usable.max(1) as f64;

@@ -1,17 +1,17 @@
 //! The gRPC service: messages in, the registry's answers out.
 
-use gpool_api::priority::Priority;
-use gpool_api::quantity::{Share, Size};
 use gpool_api::v1::change_job_request::Change as Asked;
 use gpool_api::v1::gpool_server::Gpool;
 use gpool_api::v1::{self};
-use tonic::{Code, Request, Response, Status};
+use tonic::{Request, Response, Status};
 
 use super::Shared;
+use super::messages::{read_priority, read_request, read_share, read_size, read_span};
 use super::peers::{Lane, Peer};
 use crate::logging::audit;
 use crate::process::Process;
-use crate::registry::{self, Change, Refusal, Registry, Terms};
+use crate::registry::{self, Change, Refusal, Registry};
+use crate::report::Report;
 use crate::users;
 
 #[tonic::async_trait]
@@ -20,9 +20,16 @@ impl Gpool for Shared {
         &self,
         request: Request<v1::GetStatusRequest>,
     ) -> Result<Response<v1::Status>, Status> {
-        let (peer, only) = (peer(&request)?, request.into_inner().job);
+        let (peer, v1::GetStatusRequest { job: only, history }) =
+            (peer(&request)?, request.into_inner());
         let work = move |shared: &Shared, _: &Peer| {
-            let mut status = shared.current(|registry| registry.status(only.as_deref()))?;
+            let mut status = shared.current(|registry| {
+                let mut status = registry.status(only.as_deref())?;
+                if history {
+                    registry.add_history(&mut status);
+                }
+                Ok::<_, Refusal>(status)
+            })?;
             if let Some(only) = only {
                 status.gpus.iter_mut().for_each(|gpu| gpu.jobs.retain(|job| job.id == only));
             }
@@ -37,18 +44,10 @@ impl Gpool for Shared {
         request: Request<v1::CreateJobRequest>,
     ) -> Result<Response<v1::CreateJobResponse>, Status> {
         let peer = peer(&request)?;
-        let v1::CreateJobRequest { name, command, gpus, share, cap, memory, priority } =
-            request.into_inner();
-        let terms = Terms {
-            share: share.map(|share| read_share("share", share)).transpose()?,
-            cap: cap.map(|cap| read_share("cap", cap)).transpose()?,
-            memory: read_size(memory.unwrap_or_default())?,
-            priority: priority.as_deref().map(read_priority).transpose()?.unwrap_or_default(),
-        };
+        let request = read_request(request.into_inner())?;
         let work = move |shared: &Shared, peer: &Peer| {
-            let (caller, request) =
-                (shared.caller(peer)?, registry::Request { name, command, gpus, terms });
-            shared.registry.lock().start(&caller, request)
+            let caller = shared.caller(peer)?;
+            shared.registry.lock().start(&caller, &request)
         };
         let created = self.blocking(peer, Lane::Arrivals, work).await?;
         // The job starts even if it cannot be stored. Status says so.
@@ -61,9 +60,13 @@ impl Gpool for Shared {
         request: Request<v1::ChangeJobRequest>,
     ) -> Result<Response<v1::ChangeJobResponse>, Status> {
         let peer = peer(&request)?;
-        let v1::ChangeJobRequest { job, change } = request.into_inner();
+        let v1::ChangeJobRequest { job, change, for_seconds } = request.into_inner();
+        let lasts = for_seconds.map(read_span).transpose()?;
+        if lasts.is_some() && !matches!(change, Some(Asked::Share(_))) {
+            return Err(Status::invalid_argument("only a share can be set for a time"));
+        }
         let change = match change {
-            Some(Asked::Share(share)) => Change::Share(read_share("share", share)?),
+            Some(Asked::Share(share)) => Change::Share(read_share("share", share)?, lasts),
             Some(Asked::Cap(cap)) => {
                 Change::Cap(cap.fraction.map(|cap| read_share("cap", cap)).transpose()?)
             }
@@ -94,6 +97,43 @@ impl Gpool for Shared {
         let (peer, job) = (peer(&request)?, request.into_inner().job);
         let work = move |shared: &Shared, _: &Peer| shared.current(|registry| registry.usage(&job));
         Ok(Response::new(self.blocking(peer, Lane::Requests, work).await?))
+    }
+
+    async fn get_queue(
+        &self,
+        request: Request<v1::GetQueueRequest>,
+    ) -> Result<Response<v1::Queue>, Status> {
+        let work = |shared: &Shared, _: &Peer| shared.current(|registry| registry.queue());
+        Ok(Response::new(self.blocking(peer(&request)?, Lane::Requests, work).await))
+    }
+
+    async fn get_why(
+        &self,
+        request: Request<v1::GetWhyRequest>,
+    ) -> Result<Response<v1::Why>, Status> {
+        let (peer, job) = (peer(&request)?, request.into_inner().job);
+        let work = move |shared: &Shared, _: &Peer| shared.current(|registry| registry.why(&job));
+        Ok(Response::new(self.blocking(peer, Lane::Requests, work).await?))
+    }
+
+    async fn get_report(
+        &self,
+        request: Request<v1::GetReportRequest>,
+    ) -> Result<Response<v1::Report>, Status> {
+        let (peer, v1::GetReportRequest { since_seconds, by }) =
+            (peer(&request)?, request.into_inner());
+        let by = by.parse().map_err(Status::invalid_argument)?;
+        let span = since_seconds.map(read_span).transpose()?;
+        let work = move |shared: &Shared, _: &Peer| {
+            let now = registry::unix_now();
+            let since = span.map_or(0, |span| now.saturating_sub(span.as_millis() as u64));
+            let (since, past, open) = shared.current(|registry| registry.past(since));
+            let mut report = Report::new(by, since);
+            let unreadable = past.read(|stretch| report.add(stretch, false));
+            open.into_iter().for_each(|stretch| report.add(stretch, true));
+            report.finish(now, unreadable)
+        };
+        Ok(Response::new(self.blocking(peer, Lane::Requests, work).await))
     }
 
     async fn change_gpu(
@@ -129,7 +169,7 @@ impl Gpool for Shared {
     ) -> Result<Response<v1::ExportResponse>, Status> {
         let work = |shared: &Shared, peer: &Peer| {
             shared.caller(peer)?.require_admin("export the store")?;
-            let json = shared.current(|registry| registry.export());
+            let json = shared.current(|registry| registry.export()).to_string();
             Ok(Response::new(v1::ExportResponse { json }))
         };
         self.blocking(peer(&request)?, Lane::Requests, work).await
@@ -171,39 +211,5 @@ fn peer<T>(request: &Request<T>) -> Result<Peer, Refusal> {
 fn name_strangers(gpus: &mut [v1::Gpu]) {
     for stranger in gpus.iter_mut().flat_map(|gpu| &mut gpu.unmanaged) {
         stranger.user = Process::find(stranger.pid).and_then(Process::uid).map(users::name);
-    }
-}
-
-fn read_share(what: &str, fraction: f64) -> Result<Share, Status> {
-    Share::from_fraction(fraction).map_err(|why| invalid(&format!("{what} {fraction}"), &why))
-}
-
-fn read_size(size: v1::Size) -> Result<Option<Size>, Status> {
-    Size::from_message(size).map_err(|why| invalid("memory limit", &why))
-}
-
-fn read_priority(name: &str) -> Result<Priority, Status> {
-    name.parse().map_err(|why| invalid("priority", &why))
-}
-
-fn invalid(what: &str, why: &dyn std::error::Error) -> Status {
-    Status::invalid_argument(format!("bad {what}: {why}"))
-}
-
-impl From<Refusal> for Status {
-    fn from(refusal: Refusal) -> Self {
-        use Refusal::*;
-        let code = match refusal {
-            NoSuchJob { .. } | NoSuchGpu { .. } | NoUsage(_) => Code::NotFound,
-            BadName(_) | TooSmallForContext { .. } => Code::InvalidArgument,
-            NameTaken(_) => Code::AlreadyExists,
-            TimeTaken { .. } | MemoryTaken { .. } | OverQuota { .. } => Code::ResourceExhausted,
-            TooManyJobs(_) | TooManyConnections(_) => Code::ResourceExhausted,
-            NotYours { .. } | AboveGrant { .. } | PausedByAdmin(_) => Code::PermissionDenied,
-            AdminOnly(_) | Overseen(_) | Scheduled(_) | InSlurmJob(_) => Code::PermissionDenied,
-            Closed { .. } | NoDriver(_) => Code::FailedPrecondition,
-            Invisible => Code::Unauthenticated,
-        };
-        Self::new(code, refusal.to_string())
     }
 }

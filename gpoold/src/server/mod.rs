@@ -2,6 +2,8 @@
 
 mod connection;
 mod grpc;
+mod messages;
+mod metrics;
 mod peers;
 mod shim;
 mod socket;
@@ -60,9 +62,9 @@ impl Shared {
     }
 
     fn caller(&self, peer: &Peer) -> Result<Caller, Refusal> {
-        let admin_group = self.registry.lock().admin_group();
+        let roster = self.registry.lock().roster();
         let pid = peer.credentials.pid().and_then(|pid| pid.try_into().ok());
-        let identify = |pid| Caller::identify(pid, peer.credentials.uid(), admin_group.as_deref());
+        let identify = |pid| Caller::identify(pid, peer.credentials.uid(), &roster);
         pid.and_then(identify).ok_or(Refusal::Invisible)
     }
 }
@@ -109,6 +111,7 @@ pub fn serve(
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
             () = reload_on(hang_up, &shared) => {}
+            () = metrics::serve(&shared) => {}
             ended = grpc => ended.context("cannot serve gRPC")?,
             () = accept(listener, clients, &shared) => {}
         }

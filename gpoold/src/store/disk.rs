@@ -193,7 +193,7 @@ impl Disk {
         fs::rename(self.path(), &aside)?;
         self.damage.push(format!(
             "the store {why}, and is set aside as {}. Jobs from before are back on the terms that \
-             they started with, and drained or faulty GPUs are open again",
+             they started with, drained or faulty GPUs are open again, and the history starts afresh",
             aside.display()
         ));
         Ok(aside)

@@ -1,9 +1,12 @@
-//! What outlives the daemon: jobs, GPUs that are closed, and what Slurm's jobs used.
+//! What outlives the daemon: jobs, the queue, GPUs that are closed, and what jobs have used.
 //!
 //! All records are kept in memory, and a thread of the store's own copies changes to the `disk`. So
 //! nothing waits for the disk but the answer to a change, and changes that come together share an fsync.
 
 mod disk;
+mod export;
+mod history;
+mod queue;
 mod record;
 mod run;
 #[cfg(test)]
@@ -15,12 +18,14 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use gpool_scheduler::JobId;
 use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
-use serde_json::json;
 use tokio::sync::watch;
 
-use self::disk::{Disk, FORMAT, Records};
+use self::disk::{Disk, Records};
+pub use self::export::Export;
+pub use self::history::{Past, Stretch};
 use self::record::{GpuRecord, Record};
 use self::run::RunRecord;
 pub use self::run::{GpuUse, Run};
@@ -87,13 +92,18 @@ impl Store {
         Ok(Self { shared, writer: Some(writer), boot: process::boot_id(), unreadable: Vec::new() })
     }
 
-    /// The jobs of this boot. The rest are forgotten.
+    /// The jobs of this boot. Of the rest, only what they used is kept.
     pub fn jobs(&mut self) -> Vec<Job> {
-        let boot = self.boot.clone();
-        let read = self.read(JOBS, |value| Record::decode(value)?.into_job(&boot));
-        let (live, ended): (Vec<_>, Vec<_>) = read.into_iter().partition(|(_, job)| job.is_some());
-        ended.into_iter().for_each(|(name, _)| self.set([JOBS, &name].concat(), None::<()>));
-        live.into_iter().filter_map(|(_, job)| job).collect()
+        let (boot, mut stretches) = (self.boot.clone(), Vec::new());
+        let jobs = self.read_live(JOBS, |value| {
+            let record = Record::decode(value)?;
+            let own = record.stretches();
+            let job = record.into_job(&boot)?;
+            stretches.extend(own.into_iter().filter(|_| job.is_none()));
+            Ok(job)
+        });
+        stretches.into_iter().for_each(|stretch| self.add_to_history(stretch));
+        jobs
     }
 
     /// By UUID.
@@ -103,11 +113,13 @@ impl Store {
     }
 
     pub fn put(&mut self, job: &Job) {
-        self.set(key(job), Some(Record::new(job, &self.boot)));
+        self.set(key(JOBS, job.key), Some(Record::new(job, &self.boot)));
     }
 
+    /// What the job has used goes into the history.
     pub fn remove(&mut self, job: &Job) {
-        self.set(key(job), None::<()>);
+        job.stretches.values().for_each(|stretch| self.add_to_history(stretch.clone()));
+        self.set(key(JOBS, job.key), None::<()>);
     }
 
     pub fn put_closure(&mut self, uuid: &str, closure: Option<&Closure>) {
@@ -116,10 +128,11 @@ impl Store {
 
     pub fn put_run(&mut self, run: Run) {
         let state = self.shared.state.lock();
-        let keys: Vec<_> = state.records.keys().filter(|key| key.starts_with(RUNS)).collect();
-        let last = keys.last().and_then(|key| key[RUNS.len()..].first_chunk().copied());
+        let names = || under(&state.records, RUNS).map(|(name, _)| name);
+        let last = names().next_back().and_then(|name| name.first_chunk().copied());
         let number = last.map_or(0, |number| u64::from_be_bytes(number).saturating_add(1));
-        let oldest = keys.first().filter(|_| keys.len() >= MOST_RUNS).map(|key| key.to_vec());
+        let oldest =
+            names().next().filter(|_| names().count() >= MOST_RUNS).map(|it| [RUNS, it].concat());
         drop(state);
         oldest.into_iter().for_each(|key| self.set(key, None::<()>));
         self.set(
@@ -130,29 +143,16 @@ impl Store {
 
     /// The ended runs of a job, oldest first.
     pub fn runs(&self, id: &str) -> Vec<Run> {
-        let is_its =
-            |key: &[u8]| key.strip_prefix(RUNS).and_then(|it| it.get(8..)) == Some(id.as_bytes());
         let state = self.shared.state.lock();
-        let own = state.records.iter().filter(|(key, _)| is_its(key));
+        let own =
+            under(&state.records, RUNS).filter(|(name, _)| name.get(8..) == Some(id.as_bytes()));
         own.filter_map(|(_, value)| serde_json::from_slice(value).ok())
             .map(|RunRecord::V1(run)| run)
             .collect()
     }
 
-    /// Every record, as JSON. One that is not JSON is given as text.
-    pub fn export(&self) -> String {
-        let records = self.shared.state.lock().records.clone();
-        let value = |bytes: &[u8]| {
-            serde_json::from_slice(bytes).unwrap_or_else(|_| json!(String::from_utf8_lossy(bytes)))
-        };
-        let under =
-            |prefix| records.iter().filter_map(move |(k, v)| Some((k.strip_prefix(prefix)?, v)));
-        let [jobs, runs] = [JOBS, RUNS]
-            .map(|kind| under(kind).map(|(_, record)| value(record)).collect::<Vec<_>>());
-        let gpus: BTreeMap<_, _> = under(GPUS)
-            .map(|(uuid, record)| (String::from_utf8_lossy(uuid), value(record)))
-            .collect();
-        format!("{:#}", json!({"format": FORMAT, "jobs": jobs, "gpus": gpus, "runs": runs}))
+    pub fn export(&self) -> Export {
+        Export(self.shared.state.lock().records.clone())
     }
 
     pub fn warnings(&self) -> Vec<String> {
@@ -164,23 +164,34 @@ impl Store {
         Receipts(self.shared.clone())
     }
 
+    /// The records that `decode` makes nothing of are deleted.
+    fn read_live<T>(
+        &mut self,
+        prefix: &[u8],
+        decode: impl FnMut(&[u8]) -> anyhow::Result<Option<T>>,
+    ) -> Vec<T> {
+        let (live, ended): (Vec<_>, Vec<_>) =
+            self.read(prefix, decode).into_iter().partition(|(_, it)| it.is_some());
+        ended.into_iter().for_each(|(name, _)| self.set([prefix, &name].concat(), None::<()>));
+        live.into_iter().filter_map(|(_, item)| item).collect()
+    }
+
     /// A record that cannot be read is reported, and left where it is.
     fn read<T>(
         &mut self,
         prefix: &[u8],
-        decode: impl Fn(&[u8]) -> anyhow::Result<T>,
+        mut decode: impl FnMut(&[u8]) -> anyhow::Result<T>,
     ) -> Vec<(Vec<u8>, T)> {
         let mut read = Vec::new();
-        for (key, value) in &self.shared.state.lock().records {
-            match key.strip_prefix(prefix).map(|name| (name, decode(value))) {
-                Some((name, Ok(item))) => read.push((name.to_vec(), item)),
-                Some((_, Err(error))) => {
+        for (name, value) in under(&self.shared.state.lock().records, prefix) {
+            match decode(value) {
+                Ok(item) => read.push((name.to_vec(), item)),
+                Err(error) => {
                     let warning =
                         format!("a stored record cannot be read, and is ignored: {error}");
                     tracing::error!(warning);
                     self.unreadable.push(warning);
                 }
-                None => {}
             }
         }
         read
@@ -267,6 +278,16 @@ impl State {
     }
 }
 
-fn key(job: &Job) -> Vec<u8> {
-    [JOBS, &job.key.0.to_be_bytes()].concat()
+fn key(prefix: &[u8], job: JobId) -> Vec<u8> {
+    [prefix, &job.0.to_be_bytes()].concat()
+}
+
+/// The records of one kind, each by the rest of its key.
+fn under<'a>(
+    records: &'a Records,
+    prefix: &[u8],
+) -> impl DoubleEndedIterator<Item = (&'a [u8], &'a Vec<u8>)> + use<'a> {
+    let (length, mut next) = (prefix.len(), prefix.to_vec());
+    next[length - 1] += 1;
+    records.range(prefix.to_vec()..next).map(move |(key, value)| (&key[length..], value))
 }

@@ -10,9 +10,10 @@ use gpool_scheduler::{JobId, Total};
 use gpool_wire::grant::Grant;
 use serde::{Deserialize, Serialize};
 
+use super::Stretch;
 use crate::engine::Tally;
 use crate::process::Process;
-use crate::registry::{Closure, Job, Pause, Place, Terms};
+use crate::registry::{Closure, Expiries, Expiry, Job, Pause, Place, Terms};
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "version")]
@@ -50,6 +51,38 @@ pub struct JobV1 {
     tallies: BTreeMap<String, TallyV1>,
     #[serde(default)]
     measured_ms: u64,
+    #[serde(default)]
+    group: Option<String>,
+    #[serde(default)]
+    firm: bool,
+    /// An administrator's, and the owner's.
+    #[serde(default)]
+    expiries: [Option<ExpiryV1>; 2],
+    #[serde(default)]
+    stretches: Vec<Stretch>,
+    /// By UUID, in nanoseconds since boot.
+    #[serde(default)]
+    active_at: BTreeMap<String, u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ExpiryV1 {
+    at: u64,
+    share: Option<f64>,
+    granted: Option<f64>,
+    firm: bool,
+}
+
+impl From<Expiry> for ExpiryV1 {
+    fn from(Expiry { at, share, granted, firm }: Expiry) -> Self {
+        Self { at, share: share.map(Share::fraction), granted: granted.map(Share::fraction), firm }
+    }
+}
+
+impl From<ExpiryV1> for Expiry {
+    fn from(ExpiryV1 { at, share, granted, firm }: ExpiryV1) -> Self {
+        Self { at, share: share.map(Share::at_most), granted: granted.map(Share::at_most), firm }
+    }
 }
 
 /// In nanoseconds and bytes.
@@ -60,18 +93,25 @@ struct TallyV1 {
     present: u64,
     peak_memory: u64,
     refused_memory: u64,
+    #[serde(default)]
+    refusals: u64,
+    #[serde(default)]
+    refused_by: u32,
 }
 
 impl From<Tally> for TallyV1 {
-    fn from(Tally { time, peak_memory, refused_memory }: Tally) -> Self {
-        let Total { used, wanted, present } = time;
-        Self { used, wanted, present, peak_memory, refused_memory }
+    fn from(Tally { time, peak_memory, refused_memory, refusals, refused_by }: Tally) -> Self {
+        let (Total { used, wanted, present, .. }, refused_by) = (time, refused_by as u32);
+        Self { used, wanted, present, peak_memory, refused_memory, refusals, refused_by }
     }
 }
 
 impl From<TallyV1> for Tally {
-    fn from(TallyV1 { used, wanted, present, peak_memory, refused_memory }: TallyV1) -> Self {
-        Self { time: Total { used, wanted, present }, peak_memory, refused_memory }
+    fn from(stored: TallyV1) -> Self {
+        let TallyV1 { used, wanted, present, peak_memory, refused_memory, refusals, refused_by } =
+            stored;
+        let time = Total::new(used, wanted, present);
+        Self { time, peak_memory, refused_memory, refusals, refused_by: refused_by.into() }
     }
 }
 
@@ -139,11 +179,21 @@ impl Record {
             lapses: job.lapses.clone(),
             tallies: job.tallies.iter().map(|(uuid, it)| (uuid.clone(), (*it).into())).collect(),
             measured_ms: job.measured.as_millis() as u64,
+            group: job.group.clone(),
+            firm: job.firm,
+            expiries: [job.expiries.by_admin, job.expiries.by_owner].map(|it| it.map(Into::into)),
+            stretches: job.stretches.values().cloned().collect(),
+            active_at: job.active_at.clone(),
         })
     }
 
     pub fn decode(bytes: &[u8]) -> anyhow::Result<Self> {
         Ok(serde_json::from_slice(bytes)?)
+    }
+
+    pub fn stretches(&self) -> Vec<Stretch> {
+        let Self::V1(job) = self;
+        job.stretches.clone()
     }
 
     /// `None` for a job of another boot, which has ended.
@@ -158,6 +208,7 @@ impl Record {
             PlaceV1 { .. } => (uuid, Place::Guest),
         };
         let pause = if job.paused_by_admin { Pause::ByAdmin } else { Pause::ByOwner };
+        let [by_admin, by_owner] = job.expiries.map(|it| it.map(Into::into));
         Ok(Some(Job {
             key: JobId(job.key),
             id: job.id,
@@ -178,6 +229,11 @@ impl Record {
             lapses: job.lapses,
             tallies: job.tallies.into_iter().map(|(uuid, it)| (uuid, it.into())).collect(),
             measured: Duration::from_millis(job.measured_ms),
+            group: job.group,
+            firm: job.firm,
+            expiries: Expiries { by_admin, by_owner },
+            stretches: job.stretches.into_iter().map(|it| (it.uuid.clone(), it)).collect(),
+            active_at: job.active_at,
         }))
     }
 }
@@ -208,77 +264,4 @@ impl TryFrom<TermsV1> for Terms {
 }
 
 #[cfg(test)]
-pub(super) mod tests {
-    use super::*;
-
-    /// As format 1 wrote it. Every later release must read this.
-    const RELEASED: &str = r#"{"version":"1","boot":"b","key":7,"id":"train","uid":1000,"user":"u",
-        "terms":{"share":0.125,"cap":0.5,"memory_bytes":1073741824,"memory_fraction":null,"priority":"background"},
-        "granted":{"share":0.3,"cap":null,"memory_bytes":null,"memory_fraction":0.25},
-        "paused":true,"paused_by_admin":true,"gpus":{"GPU-a":{"time":true,"memory":true},
-        "GPU-b":{"time":false,"memory":false},"GPU-c":{"time":true,"memory":false}},
-        "processes":[[41,99]],"has_ceiling":true,"overseen":true}"#;
-
-    pub fn released_job() -> Job {
-        Job {
-            key: JobId(7),
-            id: "train".into(),
-            uid: 1000,
-            user: "u".into(),
-            terms: Terms {
-                share: "12.5%".parse().ok(),
-                cap: "50%".parse().ok(),
-                memory: "1G".parse().ok(),
-                priority: Priority::Background,
-            },
-            granted: Terms {
-                share: "30%".parse().ok(),
-                cap: None,
-                memory: "25%".parse().ok(),
-                ..Terms::default()
-            },
-            pause: Some(Pause::ByAdmin),
-            gpus: [
-                ("GPU-a".into(), Place::Reserved),
-                ("GPU-b".into(), Place::Guest),
-                ("GPU-c".into(), Place::GuestWithShare),
-            ]
-            .into(),
-            processes: [Process { pid: 41, started: 99 }].into(),
-            has_ceiling: true,
-            overseen: true,
-            grant: None,
-            lapses: Vec::new(),
-            tallies: BTreeMap::new(),
-            measured: Duration::ZERO,
-        }
-    }
-
-    #[test]
-    fn the_released_record_of_a_slurm_job_is_read_whole() {
-        let more = r#","grant":"key 7\nid train\n","lapses":["why"],"measured_ms":6,"tallies":
-            {"GPU-a":{"used":1,"wanted":2,"present":3,"peak_memory":4,"refused_memory":5}}}"#;
-        let text = RELEASED.strip_suffix('}').unwrap().to_owned() + more;
-        let time = Total { used: 1, wanted: 2, present: 3 };
-        let job = Job {
-            grant: Some(Grant { key: 7, id: "train".into(), ..Grant::default() }),
-            lapses: vec!["why".into()],
-            tallies: [("GPU-a".into(), Tally { time, peak_memory: 4, refused_memory: 5 })].into(),
-            measured: Duration::from_millis(6),
-            ..released_job()
-        };
-        assert_eq!(Record::decode(text.as_bytes()).unwrap().into_job("b").unwrap(), Some(job));
-    }
-
-    #[test]
-    fn the_released_record_is_read_whole() {
-        let record = Record::decode(RELEASED.as_bytes()).unwrap();
-        assert_eq!(record.into_job("b").unwrap(), Some(released_job()));
-    }
-
-    #[test]
-    fn a_job_does_not_outlive_its_boot() {
-        let record = Record::decode(RELEASED.as_bytes()).unwrap();
-        assert_eq!(record.into_job("another").unwrap(), None);
-    }
-}
+pub(super) mod tests;

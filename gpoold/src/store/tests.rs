@@ -1,6 +1,8 @@
 use std::fs;
 use std::path::PathBuf;
 
+use serde_json::json;
+
 use super::record::tests::released_job;
 use super::*;
 
@@ -46,7 +48,7 @@ fn a_store_of_format_1_opens_whole() {
     assert_eq!(store.closures(), [("GPU-a".into(), closure())].into());
     assert_eq!(store.warnings(), [""; 0]);
 
-    let export: serde_json::Value = serde_json::from_str(&store.export()).unwrap();
+    let export: serde_json::Value = serde_json::from_str(&store.export().to_string()).unwrap();
     assert_eq!(
         (
             &export["format"],
@@ -63,6 +65,20 @@ fn a_new_boot_forgets_jobs_and_keeps_closed_gpus() {
     assert_eq!(Store::open(dir.path()).unwrap().jobs(), []);
     let mut store = Store::open(dir.path()).unwrap();
     assert_eq!((store.closures().len(), store.shared.state.lock().records.len()), (1, 1));
+}
+
+#[test]
+fn a_new_boot_keeps_what_its_jobs_had_used() {
+    let dir = tempfile::tempdir().unwrap();
+    let stretch = Stretch { used: 5, ..Stretch::default() };
+    let mut store = Store::open(dir.path()).unwrap();
+    store.put(&Job { stretches: [("GPU-a".into(), stretch.clone())].into(), ..released_job() });
+    store.boot = "another".into();
+    for _ in 0..2 {
+        let (jobs, mut past) = (store.jobs(), Vec::new());
+        store.past(0).read(|stretch| past.push(stretch));
+        assert_eq!((jobs, past), (vec![], vec![stretch.clone()]));
+    }
 }
 
 #[test]
@@ -146,7 +162,7 @@ fn an_unreadable_record_is_reported_and_kept() {
     store.put(&released_job());
     assert_eq!(store.jobs(), [released_job()]);
     assert!(store.warnings()[0].contains("cannot be read"));
-    assert!(store.export().contains(r#""version": "9""#));
+    assert!(store.export().to_string().contains(r#""version": "9""#));
 }
 
 #[test]

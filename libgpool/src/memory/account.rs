@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use gpool_wire::fence::Fence;
 use gpool_wire::grant::Grant;
 use gpool_wire::page::{CHANGING, UNBOUNDED};
 use gpool_wire::size::Bytes;
@@ -111,13 +112,6 @@ fn raise(mebibytes: &AtomicU32, bytes: u64) {
     mebibytes.fetch_max(bytes.div_ceil(1 << 20).try_into().unwrap_or(u32::MAX), SeqCst);
 }
 
-/// Why memory was refused.
-#[derive(Clone, Copy)]
-enum Bound {
-    Limit(u64),
-    Room,
-}
-
 impl Gpu {
     pub fn change(&self, used_for: Use) -> Change<'_> {
         let mut changing = lock(&self.account.changing);
@@ -134,7 +128,7 @@ impl Gpu {
         self.check_overhead(Some(bytes));
         let refused = match self.try_reserve(bytes, used_for) {
             Ok(change) => return Some(change),
-            Err(bound) => bound,
+            Err(fence) => fence,
         };
         // As the driver does when a card is full, take back what the process's pools are not using.
         pools::trim_all(process::get(), self);
@@ -150,7 +144,7 @@ impl Gpu {
         None
     }
 
-    fn try_reserve(&self, bytes: u64, used_for: Use) -> Result<Change<'_>, Bound> {
+    fn try_reserve(&self, bytes: u64, used_for: Use) -> Result<Change<'_>, Fence> {
         let mut change = self.change(used_for);
         change.reserved = bytes.min(ABSURD);
         change.adjust(0, change.reserved);
@@ -160,20 +154,21 @@ impl Gpu {
     /// Whether the job now holds more than it may. If so the first refusal has been explained, as one
     /// of `bytes`, which the caller must give back.
     pub fn overdrawn_by(&self, bytes: u64) -> bool {
-        self.exceeded().inspect(|bound| self.explain(*bound, bytes, Use::Listed)).is_some()
+        self.exceeded().inspect(|fence| self.explain(*fence, bytes, Use::Listed)).is_some()
     }
 
-    fn exceeded(&self) -> Option<Bound> {
+    fn exceeded(&self) -> Option<Fence> {
         let seat = self.session.seat();
         let limit = seat.page.memory.limit.load(SeqCst);
         if self.sum(seat, false) > limit && self.sum(seat, true) > limit {
-            return Some(Bound::Limit(limit));
+            return Some(Fence::Limit);
         }
         let room = self.room()?;
-        (self.sum(seat, false) > room && self.sum(seat, true) > room).then_some(Bound::Room)
+        (self.sum(seat, false) > room && self.sum(seat, true) > room)
+            .then(|| seat.page.memory.room_fence.load(SeqCst).into())
     }
 
-    /// The most that the job can hold beside the others' reservations, if there are any.
+    /// The most that the job can hold beside the others' reservations and under its ceilings.
     pub fn room(&self) -> Option<u64> {
         let seat = self.session.seat();
         let memory = &seat.page.memory;
@@ -199,6 +194,7 @@ impl Gpu {
     /// Passes on the driver's answer to an allocation, and explains its first refusal.
     pub fn answered(&self, status: Status, bytes: u64) -> Status {
         if status == OUT_OF_MEMORY {
+            self.count_refusal(Fence::Card);
             REFUSAL.say(format_args!(
                 "the driver refused {} on GPU {}: the card has run out of memory, not the job's \
                  limit. `gpoolctl status` shows what holds it",
@@ -217,22 +213,35 @@ impl Gpu {
         })
     }
 
-    fn explain(&self, bound: Bound, bytes: u64, used_for: Use) {
+    fn count_refusal(&self, fence: Fence) {
+        let memory = &self.session.seat().page.memory;
+        memory.refused_by.store(fence as u32, SeqCst);
+        memory.refusals.fetch_add(1, SeqCst);
+    }
+
+    fn explain(&self, fence: Fence, bytes: u64, used_for: Use) {
         let what = if used_for == Use::Context { "a CUDA context of about " } else { "" };
-        raise(&self.session.seat().page.memory.refused, self.held().saturating_add(bytes));
+        let memory = &self.session.seat().page.memory;
+        raise(&memory.refused, self.held().saturating_add(bytes));
+        self.count_refusal(fence);
         if REFUSAL.is_said() {
             return;
         }
         let (bytes, device, held) = (Bytes(bytes), self.device, Bytes(self.held()));
-        match bound {
-            Bound::Limit(limit) => REFUSAL.say(format_args!(
+        match fence {
+            Fence::Limit => REFUSAL.say(format_args!(
                 "refused {what}{bytes} on GPU {device}: the job's memory limit is {}, and it holds \
                  {held}. {}",
-                Bytes(limit),
+                Bytes(memory.limit.load(SeqCst)),
                 (Grant::own().and_then(|grant| grant.advice).as_deref())
                     .unwrap_or("Start it with a larger --memory, or use `gpoolctl set-memory`")
             )),
-            Bound::Room => REFUSAL.say(format_args!(
+            Fence::UserCeiling | Fence::GroupCeiling => REFUSAL.say(format_args!(
+                "refused {what}{bytes} on GPU {device}: its {}'s jobs would pass their memory \
+                 ceiling there. `gpoolctl status` shows what they hold",
+                if fence == Fence::UserCeiling { "user" } else { "group" }
+            )),
+            Fence::Others | Fence::Card => REFUSAL.say(format_args!(
                 "refused {what}{bytes} on GPU {device}: the card has run out of memory that other \
                  jobs have not reserved. `gpoolctl status` shows them"
             )),

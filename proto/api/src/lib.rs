@@ -4,6 +4,7 @@ pub mod asked;
 pub mod name;
 pub mod priority;
 pub mod quantity;
+pub mod span;
 
 /// Generated from `gpool/v1/gpool.proto`.
 pub mod v1 {

@@ -29,6 +29,8 @@ pub enum Invalid {
 pub struct Share(u32);
 
 impl Share {
+    pub const EIGHTH: Self = Self(MILLION / 8);
+    pub const QUARTER: Self = Self(MILLION / 4);
     pub const HALF: Self = Self(MILLION / 2);
     pub const ALL: Self = Self(MILLION);
 

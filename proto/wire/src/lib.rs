@@ -9,6 +9,7 @@
 //! place. Add fields to the messages, and take new words of the page from the reserved ones.
 
 pub mod env;
+pub mod fence;
 pub mod governed;
 pub mod grant;
 pub mod handshake;

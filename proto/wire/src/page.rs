@@ -105,8 +105,8 @@ impl Gate {
 pub struct Memory {
     /// Daemon: the job's limit, or [`UNBOUNDED`].
     pub limit: AtomicU64,
-    /// Daemon: the most that the job can hold without taking what is reserved for others, or
-    /// [`UNBOUNDED`] if that is not in question.
+    /// Daemon: the most that the job can hold without taking what is reserved for others or passing a
+    /// ceiling, or [`UNBOUNDED`] if neither is in question.
     pub room: AtomicU64,
     /// Daemon: what the job's processes without a slot hold, as they do just after a restart.
     pub absent: AtomicU64,
@@ -122,7 +122,13 @@ pub struct Memory {
     pub peak: AtomicU32,
     /// Job: the most that it would have held if a refused allocation had been made, in MiB.
     pub refused: AtomicU32,
-    _reserved: [AtomicU32; 19],
+    /// Daemon: the [`Fence`](crate::fence::Fence) that `room` stands for.
+    pub room_fence: AtomicU32,
+    /// Job: counts the allocations that it has been refused.
+    pub refusals: AtomicU32,
+    /// Job: the fence that refused the last.
+    pub refused_by: AtomicU32,
+    _reserved: [AtomicU32; 16],
     pub holdings: [Holding; SLOTS],
 }
 

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use simgpu::abi::Arg;
 
 use crate::status::{Result, Status};
-use crate::{device, events, system, usage};
+use crate::{device, events, sensors, system, usage};
 
 fn run(handler: impl FnOnce() -> Result) -> u32 {
     catch_unwind(AssertUnwindSafe(handler))
@@ -60,6 +60,9 @@ exports! {
         => usage::no_processes(device, count);
     nvmlDeviceGetUtilizationRates => usage::utilisation(device, out);
     nvmlDeviceGetProcessUtilization => usage::samples(device, out, count, seen);
+    nvmlDeviceGetTemperature => sensors::temperature(device, sensor, out);
+    nvmlDeviceGetPowerUsage => sensors::power(device, out);
+    nvmlDeviceGetEnforcedPowerLimit nvmlDeviceGetPowerManagementLimit => sensors::power_limit(device, out);
 
     nvmlEventSetCreate => events::create(out);
     nvmlEventSetFree => events::free(set);
@@ -68,8 +71,7 @@ exports! {
     nvmlDeviceRegisterEvents => events::register(device, kinds, set);
 
     // Monitoring tools ask for these, and expect a refusal from a card that lacks them.
-    nvmlDeviceGetTemperature nvmlDeviceGetFanSpeed nvmlDeviceGetPowerUsage nvmlDeviceGetPerformanceState
-        nvmlDeviceGetEnforcedPowerLimit nvmlDeviceGetPowerManagementLimit nvmlDeviceGetClockInfo
+    nvmlDeviceGetFanSpeed nvmlDeviceGetPerformanceState nvmlDeviceGetClockInfo
         nvmlDeviceGetMaxClockInfo nvmlDeviceGetEncoderUtilization nvmlDeviceGetDecoderUtilization
         nvmlDeviceGetMigMode nvmlDeviceGetMaxMigDeviceCount nvmlDeviceGetEccMode
         nvmlDeviceGetTotalEccErrors nvmlDeviceGetDriverModel nvmlDeviceGetSerial

@@ -3,6 +3,7 @@
 mod device;
 mod events;
 mod exports;
+mod sensors;
 mod status;
 mod system;
 mod usage;

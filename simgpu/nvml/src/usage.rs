@@ -91,10 +91,14 @@ fn percent(node: &Node, sampled_ns: u64) -> u32 {
     (sampled_ns as f64 * 100.0 / node.config().sample.as_nanos() as f64).round() as u32
 }
 
-/// The GPU's and its memory's utilisation in the last complete sample. Memory traffic is not modelled.
+/// The GPU's utilisation in the last complete sample.
+pub fn busy_percent(node: &Node, device: Device) -> Result<u32> {
+    Ok(percent(node, device.record(node)?.processes.iter().map(|it| it.sampled_ns).sum()))
+}
+
+/// The second figure is for memory traffic, which is not modelled.
 pub fn utilisation(node: &Node, device: Device, out: Out<[u32; 2]>) -> Result {
-    let sampled_ns = device.record(node)?.processes.iter().map(|process| process.sampled_ns).sum();
-    out.set([percent(node, sampled_ns), 0])
+    out.set([busy_percent(node, device)?, 0])
 }
 
 /// `nvmlProcessUtilizationSample_t`.

@@ -1,5 +1,6 @@
 //! The scheduler against a model of a GPU that takes turns, judged by what the model ran.
 
+mod families;
 mod model;
 mod priorities;
 mod progress;

@@ -49,6 +49,7 @@ impl Load {
             cap: self.cap.map(part),
             priority: self.priority,
             paused: false,
+            family: Family::default(),
         }
     }
 }

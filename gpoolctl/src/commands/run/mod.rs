@@ -1,25 +1,25 @@
 //! `gpoolctl` registers itself as the job and then becomes the command, so the command's streams,
 //! terminal, signals and exit status are its own.
 
-use std::cmp::Reverse;
+mod alone;
+mod wait;
+
 use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::anyhow;
 use gpool_api::asked::{Asked, MARKS};
-use gpool_api::name::{check_name, names_gpu};
 use gpool_api::priority::Priority;
 use gpool_api::quantity::{Share, Size};
 use gpool_api::v1;
-use gpool_config::Mode;
-use gpool_wire::notice::Notice;
+use gpool_config::{Choice, Config, Terms};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::args::OrNone;
-use crate::client::{Client, Down};
-use crate::{embedded, local};
+use crate::client::Client;
+use crate::embedded;
 
 const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
 
@@ -32,6 +32,16 @@ pub struct Args {
     /// [default: those in CUDA_VISIBLE_DEVICES, or else the one with most room]
     #[arg(long, value_name = "N", value_delimiter = ',')]
     gpu: Vec<String>,
+    /// How many GPUs to pick, from those above or else from all. The job has its terms on each
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    gpus: Option<u32>,
+    /// Gives the terms that are left out: half, quarter, eighth, one of the site's, or none
+    /// [default: the site's]
+    #[arg(long, value_name = "P")]
+    profile: Option<String>,
+    /// Queue until there is room, and not be refused
+    #[arg(long)]
+    wait: bool,
     /// The part of the GPU's time that the job is sure of, such as 30%. It may use more when others
     /// do not [default: an equal part of what stated shares leave]
     #[arg(long, value_name = "S", allow_hyphen_values = true)]
@@ -43,8 +53,9 @@ pub struct Args {
     #[arg(long, value_name = "SIZE", allow_hyphen_values = true)]
     memory: Option<OrNone<Size>>,
     /// interactive goes first within its share, and background takes only time that nobody else wants
-    #[arg(long, value_name = "P", default_value_t)]
-    priority: Priority,
+    /// [default: normal]
+    #[arg(long, value_name = "P")]
+    priority: Option<Priority>,
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
 }
@@ -52,32 +63,23 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (client, program) = (Client::from_env(), &args.command[0]);
     let shim = embedded::shim()?;
-    let gpus = match env::var_os(VISIBLE) {
-        Some(chosen) if args.gpu.is_empty() => super::visible_gpus::ask().map_err(|why| {
-            anyhow!("{VISIBLE} is {chosen:?}, which shows no GPU ({why}). Unset it, or use --gpu")
-        })?,
-        _ => args.gpu,
-    };
-    let mut asked = Asked {
-        mark: 0,
+    let choice = Choice {
+        profile: args.profile.clone(),
         share: args.share,
-        cap: args.cap.and_then(|cap| cap.0),
-        memory: args.memory.and_then(|size| size.0),
+        cap: args.cap.map(|cap| cap.0),
+        memory: args.memory.map(|size| size.0),
         priority: args.priority,
-        name: args.name,
     };
-    let created = client.create_job(v1::CreateJobRequest {
-        name: asked.name.clone(),
-        command: program.to_string_lossy().into(),
-        gpus: gpus.clone(),
-        share: asked.share.map(Share::fraction),
-        cap: asked.cap.map(Share::fraction),
-        memory: Some(Size::to_message(asked.memory)),
-        priority: Some(asked.priority.to_string()),
-    });
-    let is_alone = created.is_err();
-    let job = created.or_else(|error| start_alone(&client, &error.downcast()?, &asked, &gpus))?;
-    (asked.mark, asked.name) = (job.mark, Some(job.id.clone()).filter(|id| !id.is_empty()));
+    let (job, is_alone) = create(&client, &args, &choice)?;
+    let Terms { share, cap, memory, priority } = match job.terms.clone() {
+        Some(terms) => terms.try_into()?,
+        // An older daemon ignores what it does not know.
+        None if args.profile.is_some() || args.gpus.is_some() => return Err(client.too_old()),
+        None => Config::default().terms(&choice)?,
+    };
+    let name = Some(job.id.clone()).filter(|id| !id.is_empty());
+    let asked = Asked { mark: job.mark, share, cap, memory, priority, name };
+    super::warn(&job.notes);
 
     // Where the hard limit forbids the mark, the job is still known by its ancestry.
     let _ = getrlimit(Resource::RLIMIT_LOCKS)
@@ -100,40 +102,37 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(super::cannot_run(program, &error))
 }
 
-/// Does the daemon's part as far as it can be done without one, if the site allows that.
-fn start_alone(
+/// Also says whether the job has started without the daemon.
+fn create(
     client: &Client,
-    down: &Down,
-    asked: &Asked,
-    gpus: &[String],
-) -> anyhow::Result<v1::CreateJobResponse> {
-    let config = local::config().unwrap_or_default();
-    if Notice::read(client.socket()).map_or(config.fails_when_down(), |it| it.fail_when_down) {
-        bail!("this site lets no job start while {down}");
+    args: &Args,
+    choice: &Choice,
+) -> anyhow::Result<(v1::CreateJobResponse, bool)> {
+    let gpus = match env::var_os(VISIBLE) {
+        Some(chosen) if args.gpu.is_empty() => super::visible_gpus::ask().map_err(|why| {
+            anyhow!("{VISIBLE} is {chosen:?}, which shows no GPU ({why}). Unset it, or use --gpu")
+        })?,
+        _ => args.gpu.clone(),
+    };
+    let request = v1::CreateJobRequest {
+        name: args.name.clone(),
+        command: args.command[0].to_string_lossy().into(),
+        gpus,
+        gpu_count: args.gpus,
+        profile: choice.profile.clone(),
+        share: choice.share.map(Share::fraction),
+        cap: choice.cap.flatten().map(Share::fraction),
+        no_cap: choice.cap == Some(None),
+        memory: Some(Size::to_message(choice.memory.flatten())),
+        no_memory_limit: choice.memory == Some(None),
+        priority: choice.priority.map(|priority| priority.to_string()),
+        ticket: args.wait.then(|| fastrand::u64(MARKS)),
+    };
+    if args.wait {
+        return Ok((wait::for_room(client, &request)?, false));
     }
-    asked.name.as_deref().map(check_name).transpose()?;
-
-    let mut all = local::gpus().map(|driver| driver.gpus).unwrap_or_default();
-    all.sort_by_key(|gpu| Reverse(gpu.free));
-    let find = |name: &String| {
-        let found = all.iter().find(|gpu| names_gpu(name, gpu.index, &gpu.uuid));
-        found.with_context(|| format!("there is no GPU {name:?}. `nvidia-smi -L` lists them"))
-    };
-    let mut chosen = gpus.iter().map(find).collect::<Result<Vec<_>, _>>()?;
-    chosen.extend(all.first().filter(|_| gpus.is_empty()));
-    let memory = asked.memory.filter(|_| config.mode == Mode::Enforce);
-    let place = |gpu: &local::Gpu| {
-        let memory_limit_bytes = memory.map(|size| size.bytes(gpu.usable(&config)));
-        v1::create_job_response::Place { gpu_uuid: gpu.uuid.clone(), memory_limit_bytes }
-    };
-    let held = if memory.is_some() { ", held only to its memory limit" } else { " with no share" };
-    eprintln!(
-        "gpoolctl: {}. The job runs{held} until gpoold is back (`systemctl start gpoold`)",
-        down.cause
-    );
-    Ok(v1::CreateJobResponse {
-        id: asked.name.clone().unwrap_or_default(),
-        places: chosen.into_iter().map(place).collect(),
-        mark: fastrand::u64(MARKS),
-    })
+    match client.create_job(request.clone()) {
+        Ok(job) => Ok((job, false)),
+        Err(error) => Ok((alone::start(client, &error.downcast()?, &request, choice)?, true)),
+    }
 }
