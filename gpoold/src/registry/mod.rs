@@ -90,7 +90,7 @@ impl Registry {
     ) -> Self {
         let jobs = store.jobs();
         jobs.iter().for_each(|job| tracing::info!(job = job.id, "restored a job"));
-        Self {
+        let mut registry = Self {
             strangers: Strangers::new(&config),
             config,
             gpus: Vec::new(),
@@ -110,7 +110,10 @@ impl Registry {
             store,
             engine,
             fresh_until: Instant::now(),
-        }
+        };
+        // Before the first tally, which would have them last until now.
+        registry.end_finished_jobs();
+        registry
     }
 
     /// Takes in what NVML says, and acts on it.

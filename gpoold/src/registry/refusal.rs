@@ -21,7 +21,7 @@ pub enum Refusal {
     TicketTaken,
     #[error("the job asks for {asked} GPUs, and has {has} to choose from. Ask for fewer")]
     TooFewGpus { asked: usize, has: usize },
-    #[error("only {fit} of the {asked} GPUs that the job needs can take it: {cause}")]
+    #[error("the job needs {asked} GPUs, and {fit} can take it now: {cause}")]
     TooFewFit { asked: usize, fit: usize, cause: Box<Refusal> },
     #[error(
         "the room on GPU {gpu} is kept for requests that came first. Use --wait to join them; \

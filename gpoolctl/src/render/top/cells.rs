@@ -17,12 +17,14 @@ pub fn fit(text: &str, width: usize) -> String {
     format!("{fitted}{}", " ".repeat(width.saturating_sub(fitted.width())))
 }
 
+/// Every line has the first one's indent.
 pub fn wrap(text: &str, width: usize) -> Vec<String> {
+    let indent = &text[..text.len() - text.trim_start().len()];
     let mut lines = vec![String::new()];
     for word in text.split_inclusive(' ') {
         match lines.last_mut() {
             Some(line) if line.width() + word.trim_end().width() <= width => *line += word,
-            _ => lines.push(word.into()),
+            _ => lines.push(format!("{indent}{word}")),
         }
     }
     lines
