@@ -11,7 +11,7 @@ use crate::render::printable;
 #[derive(Serialize)]
 struct Check {
     check: &'static str,
-    /// "ok", "failed" or "skipped".
+    /// "ok", "warning", "failed" or "skipped".
     result: &'static str,
     /// What was found. For a failure, its cause and its fix.
     detail: String,
@@ -34,6 +34,11 @@ impl Checks {
                 self.note(Check { check, result: "failed", detail: format!("{error:#}") })
             }
         }
+    }
+
+    /// Something that changes what gpool can do, and does not fail the checks.
+    pub fn warn(&mut self, check: &'static str, detail: String) -> io::Result<()> {
+        self.note(Check { check, result: "warning", detail })
     }
 
     pub fn skip(&mut self, check: &'static str, why: &str) -> io::Result<()> {

@@ -31,6 +31,7 @@ impl Gpu {
     }
 }
 
+/// The cards, as Slurm has them.
 pub fn gpus() -> Result<Driver, NvmlError> {
     let nvml = Nvml::init()?;
     let describe = |index| {
@@ -46,6 +47,27 @@ pub fn gpus() -> Result<Driver, NvmlError> {
         })
     };
     let gpus = (0..nvml.device_count()?).map(describe).collect::<Result<_, NvmlError>>()?;
+    Ok(Driver { version: nvml.sys_driver_version()?, gpus })
+}
+
+/// The GPUs as the daemon would have them, with MIG instances in place of their cards.
+pub fn units() -> Result<Driver, NvmlError> {
+    let (nvml, mut gpus) = (Nvml::init()?, Vec::new());
+    for found in gpool_cards::discover(&nvml) {
+        let (device, cards) = found?;
+        for card in cards {
+            let free = card.handle(nvml.device_by_index(device.index()?)?)?.memory_info()?.free;
+            let (total, minor) = (card.memory_total, device.minor_number().ok());
+            gpus.push(Gpu {
+                index: card.index,
+                uuid: card.uuid,
+                minor,
+                memory: total - card.memory_reserved,
+                total,
+                free,
+            });
+        }
+    }
     Ok(Driver { version: nvml.sys_driver_version()?, gpus })
 }
 

@@ -1,5 +1,6 @@
 //! gpool's command line. Each command has a file under `commands`; `render` turns answers into text.
 
+mod apptainer;
 mod args;
 mod bench;
 mod checks;
@@ -8,6 +9,7 @@ mod commands;
 mod embedded;
 mod installation;
 mod local;
+mod modes;
 mod private_daemon;
 mod render;
 mod slurm;

@@ -70,8 +70,10 @@ fn run(args: Args) -> anyhow::Result<()> {
     let settings = Settings { path: args.config, started_with: config.clone(), log, metrics };
     // Slurm's jobs come to the usual socket, whatever their environment says.
     let grants = (socket.path() == Path::new(DEFAULT_SOCKET)).then(|| grant::FOLDER.into());
-    let mut registry =
-        Registry::new(config, store, engine.clone(), Notice::path(socket.path()), grants);
+    let for_containers = grants.as_ref().and_then(|_| Socket::for_containers());
+    let notices =
+        for_containers.iter().chain([&socket]).map(|it| Notice::path(it.path())).collect();
+    let mut registry = Registry::new(config, store, engine.clone(), notices, grants);
     registry.observe(first);
     let (has_gpus, health) = watch::channel(registry.has_gpus());
     let registry = Arc::new(Mutex::new(registry));
@@ -89,7 +91,7 @@ fn run(args: Args) -> anyhow::Result<()> {
         orders
     };
     spawn("nvml", move || driver.watch(&hurried, observe))?;
-    server::serve(socket, registry, settings, health)
+    server::serve(socket, for_containers, registry, settings, health)
 }
 
 /// Starts a thread that the daemon cannot do without. If it ends, so does the daemon: jobs then run

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use std::{fs, iter, thread};
 
 use anyhow::bail;
+pub use gpool_cards::Card;
 use gpool_wire::sys::{self, Nanos};
 use nvml_wrapper::bitmasks::InitFlags;
 use nvml_wrapper::bitmasks::event::EventTypes;
@@ -22,16 +23,8 @@ const PERIOD: Duration = Duration::from_secs(1);
 const REST: Duration = Duration::from_millis(50);
 /// How often to look again for a GPU that cannot be read, while others can.
 const RETRY: Duration = Duration::from_secs(30);
-
-#[derive(Clone, Debug)]
-pub struct Card {
-    pub index: u32,
-    pub uuid: String,
-    pub name: String,
-    pub memory_total: u64,
-    /// What the driver keeps for itself.
-    pub memory_reserved: u64,
-}
+/// How often to look for a change to a MIG layout.
+const LAYOUT_PERIOD: Duration = Duration::from_secs(5);
 
 /// One GPU at one moment. What NVML would not say is `None`.
 #[derive(Clone, Debug, Default)]
@@ -140,11 +133,16 @@ impl Driver {
                 |error| tracing::warn!(gpu = gpu.card.index, %error, "cannot watch for Xids");
             registered.map_err(warn).ok()
         };
-        let sets: Vec<_> = self.gpus.iter().map(listen).collect();
+        let cards: Vec<_> = self.gpus.chunk_by(|a, b| a.address == b.address).collect();
+        let sets: Vec<_> = cards.iter().map(|card| card.iter().find_map(listen)).collect();
+        let mut checked_at = Instant::now();
         loop {
             let mut reading = self.read();
-            for (seen, set) in reading.gpus.iter_mut().zip(&sets) {
-                seen.faults.extend(set.iter().flat_map(xids));
+            let mut seen = reading.gpus.iter_mut();
+            // An Xid is the card's, and so all of its instances'.
+            for (card, set) in cards.iter().zip(&sets) {
+                let faults: Vec<_> = set.iter().flat_map(xids).collect();
+                seen.by_ref().take(card.len()).for_each(|it| it.faults.extend(faults.clone()));
             }
             let orders = observe(reading);
             if orders != self.orders {
@@ -155,7 +153,21 @@ impl Driver {
             if !self.trouble.is_empty() && Instant::now() > retry_at {
                 return orders;
             }
+            if orders.release.is_empty() && checked_at.elapsed() > LAYOUT_PERIOD {
+                checked_at = Instant::now();
+                if cards.iter().any(|card| self.has_new_layout(card) == Some(true)) {
+                    return orders;
+                }
+            }
         }
+    }
+
+    fn has_new_layout(&self, card: &[Known]) -> Option<bool> {
+        let now = gpool_cards::instances(&self.device(&card[0])?.ok()?).ok()?;
+        let now =
+            now.map(|all| all.iter().filter_map(|(_, it)| it.uuid().ok()).collect::<Vec<_>>());
+        let known = card.iter().map(|gpu| gpu.card.uuid.clone()).collect();
+        Some(now != card[0].card.instance.as_ref().map(|_| known))
     }
 
     fn reopen(&mut self) {
@@ -170,7 +182,7 @@ impl Driver {
         } else if self.gpus.iter().any(|gpu| self.is_wanted(gpu)) {
             self.nvml = Nvml::init_with_flags(InitFlags::NO_ATTACH).ok();
             let answers =
-                |gpu| self.device(gpu).is_some_and(|it| it.and_then(|it| it.memory_info()).is_ok());
+                |gpu| self.device(gpu).is_some_and(|it| it.and_then(|it| it.uuid()).is_ok());
             // The GPUs that are in use matter more. Status then shows that the others are still held.
             if !self.gpus.iter().filter(|gpu| self.is_wanted(gpu)).all(answers) {
                 self.nvml = None;
@@ -180,14 +192,24 @@ impl Driver {
     }
 
     fn discover(&mut self, nvml: Nvml) {
-        for index in 0..nvml.device_count().unwrap_or(0) {
-            match describe(&nvml, index) {
-                Ok(found) => {
+        for (index, found) in gpool_cards::discover(&nvml).into_iter().enumerate() {
+            match found.and_then(|(device, cards)| Ok((device.pci_info()?.bus_id, device, cards))) {
+                Ok((address, device, cards)) => {
                     // A card that has been replaced leaves its address to the new one.
-                    self.gpus.retain(|it| {
-                        it.card.uuid != found.card.uuid && it.address != found.address
-                    });
-                    self.gpus.push(found);
+                    let is_new = |known: &Known| cards.iter().any(|it| it.uuid == known.card.uuid);
+                    self.gpus.retain(|it| !is_new(it) && it.address != address);
+                    if cards.is_empty() {
+                        self.trouble
+                            .push(format!("GPU {index} is in MIG mode, and has no instance"));
+                    }
+                    let device_file =
+                        device.minor_number().ok().map(|it| format!("/dev/nvidia{it}").into());
+                    let known = |card| Known {
+                        card,
+                        address: address.clone(),
+                        device_file: device_file.clone(),
+                    };
+                    self.gpus.extend(cards.into_iter().map(known));
                 }
                 Err(error) => self.trouble.push(format!(
                     "GPU {index} cannot be read: {error}. gpool needs driver 510 or later; check \
@@ -213,7 +235,7 @@ impl Driver {
 
     fn see(&self, gpu: &Known) -> Seen {
         let mut sample = Sample { taken_at: sys::now(), ..Sample::default() };
-        let sampled = self.device(gpu).map(|device| fill(&mut sample, &device?));
+        let sampled = self.device(gpu).map(|device| fill(&mut sample, &gpu.card, device?));
         let lost = matches!(sampled, Some(Err(NvmlError::GpuLost | NvmlError::NotFound)));
         Seen {
             card: gpu.card.clone(),
@@ -224,7 +246,15 @@ impl Driver {
     }
 }
 
-fn fill(sample: &mut Sample, device: &Device<'_>) -> Result<(), NvmlError> {
+fn fill(sample: &mut Sample, card: &Card, device: Device<'_>) -> Result<(), NvmlError> {
+    sample.celsius = device.temperature(TemperatureSensor::Gpu).ok();
+    sample.milliwatts = device.power_usage().ok();
+    sample.milliwatts_limit = device.enforced_power_limit().ok();
+    let device = match card.handle(device) {
+        // An instance that has been destroyed is no fault, and will soon be forgotten.
+        Err(NvmlError::NotFound) => return Ok(()),
+        handle => handle?,
+    };
     // A process that both draws and computes is in both lists, with its whole memory in each.
     let lists = [device.running_compute_processes(), device.running_graphics_processes()];
     for process in lists.into_iter().flatten().flatten() {
@@ -234,9 +264,6 @@ fn fill(sample: &mut Sample, device: &Device<'_>) -> Result<(), NvmlError> {
         }
     }
     sample.memory_used = Some(device.memory_info()?.used);
-    sample.celsius = device.temperature(TemperatureSensor::Gpu).ok();
-    sample.milliwatts = device.power_usage().ok();
-    sample.milliwatts_limit = device.enforced_power_limit().ok();
     Ok(())
 }
 
@@ -246,20 +273,6 @@ fn xids(set: &EventSet<'_>) -> Vec<Fault> {
     let events = iter::from_fn(|| set.wait(0).ok()).take(MOST_AT_ONCE);
     let xid = |xid| Fault::Xid(if let XidError::Value(xid) = xid { xid } else { UNKNOWN });
     events.filter_map(|event| event.event_data).map(xid).collect()
-}
-
-fn describe(nvml: &Nvml, index: u32) -> Result<Known, NvmlError> {
-    let device = nvml.device_by_index(index)?;
-    let memory = device.memory_info()?;
-    let card = Card {
-        index,
-        uuid: device.uuid()?,
-        name: device.name()?,
-        memory_total: memory.total,
-        memory_reserved: memory.reserved,
-    };
-    let device_file = device.minor_number().ok().map(|minor| format!("/dev/nvidia{minor}").into());
-    Ok(Known { card, address: device.pci_info()?.bus_id, device_file })
 }
 
 fn explain(error: &NvmlError) -> String {

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use gpool_wire::container::{self, Container};
 use procfs::process::{self, LimitValue, Stat};
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal};
 
@@ -70,6 +71,23 @@ impl Process {
 
     pub fn slurm_job(self) -> Option<String> {
         gpool_wire::slurm::job_of(&self.pid.to_string())
+    }
+
+    pub fn container(self) -> Option<Container> {
+        container::of(self.pid)
+    }
+
+    /// Its pid as it knows it, if it is in a pid namespace below the daemon's.
+    pub fn inner_pid(self) -> Option<u32> {
+        let pids = entry(self.pid)?.status().ok()?.nspid?;
+        pids.get(1..)?.last().map(|pid| *pid as u32)
+    }
+
+    /// The first process of the container that this one is in.
+    pub fn init(self) -> Option<Self> {
+        let (own, all) = (self.container()?, process::all_processes().ok()?.flatten());
+        let mut all = all.filter_map(|entry| Self::find(entry.pid as u32));
+        all.find(|it| it.inner_pid() == Some(1) && it.container().as_ref() == Some(&own))
     }
 
     pub fn name(self) -> Option<String> {

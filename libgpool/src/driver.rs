@@ -71,9 +71,10 @@ pub fn read<T: Default>(call: impl FnOnce(&mut T) -> Status) -> Option<T> {
 
 /// The device's UUID as NVML writes it.
 pub fn uuid(device: Device) -> Option<String> {
-    let bytes = read(|uuid| cuDeviceGetUuid_v2(uuid, device))
-        .or_else(|| read(|uuid| cuDeviceGetUuid(uuid, device)))?;
-    let mut text = String::from("GPU");
+    // The first version gives the card's, even for a MIG instance.
+    let card = read(|uuid| cuDeviceGetUuid(uuid, device));
+    let bytes = read(|uuid| cuDeviceGetUuid_v2(uuid, device)).or(card)?;
+    let mut text = String::from(if card.is_some_and(|card| card != bytes) { "MIG" } else { "GPU" });
     for (index, byte) in bytes.iter().enumerate() {
         let dash = if matches!(index, 0 | 4 | 6 | 8 | 10) { "-" } else { "" };
         write!(text, "{dash}{byte:02x}").ok()?;

@@ -16,7 +16,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut builder = tonic_prost_build::configure();
     // `--json` prints these messages as they are, so each field is declared once.
     let printed = "Status Gpu Job Unmanaged ChangeJobResponse ReloadResponse Usage Run GpuUse \
-                   Queue Waiter Why GpuWhy Split Report ReportRow";
+                   Mig Queue Waiter Why GpuWhy Split Report ReportRow";
     for message in printed.split(' ') {
         builder = builder
             .message_attribute(format!(".gpool.v1.{message}"), "#[derive(serde::Serialize)]");

@@ -10,7 +10,7 @@ use crate::args::Format;
 use crate::checks::Checks;
 use crate::client::Client;
 use crate::installation::{self, preload};
-use crate::{embedded, local, private_daemon, render, slurm};
+use crate::{embedded, local, modes, private_daemon, render, slurm};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const OLDEST_DRIVER: u32 = 510;
@@ -26,6 +26,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (client, mut checks) = (Client::from_env(), Checks::new(args.format));
     checks.add("driver", driver())?;
     checks.add("nvml", nvml())?;
+    modes::add(&mut checks)?;
     checks.add("glibc", glibc())?;
     checks.add("shim", shim())?;
     checks.add("node-wide", node_wide())?;
@@ -63,7 +64,7 @@ fn driver() -> anyhow::Result<String> {
 }
 
 fn nvml() -> anyhow::Result<String> {
-    let local::Driver { version, gpus } = local::gpus().map_err(|why| {
+    let local::Driver { version, gpus } = local::units().map_err(|why| {
         anyhow!(
             "{why}. Install libnvidia-ml.so.1, which comes with the driver, and check `nvidia-smi`"
         )

@@ -1,7 +1,9 @@
 mod bench;
 mod burn;
+mod cdi;
 mod config;
 mod demo;
+mod device_plugin;
 mod doctor;
 mod drain;
 mod export;
@@ -79,6 +81,11 @@ pub enum Command {
     /// Set a Slurm node up to enforce shards, or see what a Slurm job used
     #[command(subcommand)]
     Slurm(slurm::Args),
+    /// Let podman and Docker take a slice by name
+    #[command(subcommand)]
+    Cdi(cdi::Args),
+    /// Offer each GPU to Kubernetes as slices
+    DevicePlugin(gpool_kubernetes::Options),
     /// Manage every CUDA process on this machine, with no need for `gpoolctl run`
     NodeWide(node_wide::Args),
     /// Print the daemon's store as JSON
@@ -119,6 +126,8 @@ impl Command {
             Self::Undrain(args) => drain::run(args, false),
             Self::Config(args) => config::run(args),
             Self::Slurm(args) => slurm::run(args),
+            Self::Cdi(args) => cdi::run(args),
+            Self::DevicePlugin(options) => device_plugin::run(options),
             Self::NodeWide(args) => node_wide::run(args),
             Self::Export(args) => export::run(args),
             Self::Install(args) => install::run(args),

@@ -24,6 +24,9 @@ pub struct Args {
     /// Each GPU's memory
     #[arg(long, value_name = "SIZE", default_value = "16G", value_parser = args::bytes)]
     gpu_memory: u64,
+    /// Put the first card in MIG mode, with these instances, such as 3g,2g,1g or 1c.3g,2c.3g
+    #[arg(long, value_name = "LAYOUT")]
+    mig: Option<simgpu::MigLayout>,
     /// A config file for its daemon
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -73,8 +76,12 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
 
 /// Makes the node, and gives the environment that leads to it.
 fn furnish(home: &Home, args: &Args) -> anyhow::Result<Environment> {
-    let config =
-        simgpu::Config { gpus: args.gpus, memory_bytes: args.gpu_memory, ..Default::default() };
+    let config = simgpu::Config {
+        gpus: args.gpus,
+        memory_bytes: args.gpu_memory,
+        mig: args.mig.unwrap_or_default(),
+        ..Default::default()
+    };
     let mut environment = home.simulate(&config)?;
 
     let bin = home.path().join("bin");

@@ -50,6 +50,7 @@ pub fn files(prefix: &str) -> anyhow::Result<Vec<(String, Content)>> {
         ("bin/gpoold", program(private_daemon::gpoold()?)?),
         ("bin/gpoolctl", program(env::current_exe()?)?),
         ("lib/gpool/libgpool.so", Content::Data(embedded::SHIM.into())),
+        ("lib/gpool/container.preload", text("/usr/lib/gpool/$PLATFORM/libgpool.so\n")),
         ("lib/gpool/slurm/hook", Content::Program(hook.into())),
         ("lib/gpool/slurm/gpool.lua", text(include_str!("../../../slurm/gpool.lua"))),
         (

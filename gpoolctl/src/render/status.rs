@@ -29,6 +29,14 @@ fn gpu(gpu: &v1::Gpu) -> String {
     if gpu.memory_reserved_bytes > 0 {
         text += &format!(", {} reserved", Bytes(gpu.memory_reserved_bytes));
     }
+    if let Some(mig) = &gpu.mig {
+        text += &format!(
+            "\n  {}, in GPU instance {} of card {}",
+            printable(&gpu.uuid),
+            mig.gpu_instance,
+            mig.card
+        );
+    }
     let rows = gpu.jobs.iter().map(job).chain(gpu.unmanaged.iter().map(unmanaged));
     let body = match gpu.jobs.is_empty() && gpu.unmanaged.is_empty() {
         true => "no jobs".into(),

@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Context;
-use gpool_wire::env;
 use gpool_wire::grant::Grant;
+use gpool_wire::{DEFAULT_SOCKET, env};
 
 use super::{latecomers, variable};
-use crate::{embedded, installation};
+use crate::{apptainer, embedded, installation};
 
 /// The job's number and its shards, for `gpool.lua`.
 const SHARDS: &str = "GPOOL_SLURM";
@@ -73,8 +73,14 @@ pub fn run() -> anyhow::Result<()> {
         );
     }
 
+    let is_the_shims = |name: &str| name.starts_with("GPOOL_") && name != SHARDS;
+    let inside: Vec<_> = variables.iter().filter(|(name, _)| is_the_shims(name)).cloned().collect();
+    let for_apptainer = apptainer::variables(&shim, DEFAULT_SOCKET.as_ref(), &inside);
+
     let mut out = io::stdout().lock();
-    for (name, value) in variables {
+    for (name, value) in
+        variables.into_iter().map(|(name, value)| (name.into(), value)).chain(for_apptainer)
+    {
         match value.filter(|value| !value.is_empty()) {
             Some(value) => out.write_all(
                 &[b"export ", name.as_bytes(), b"=", value.as_bytes(), b"\n"].concat(),

@@ -64,6 +64,10 @@ impl Config {
         self.terms(&Choice::default()).unwrap_or_default()
     }
 
+    pub fn profile_names(&self) -> BTreeSet<&str> {
+        self.profiles.keys().map(String::as_str).chain(BUILT_IN.map(|(name, _)| name)).collect()
+    }
+
     fn profile(&self, name: &str) -> Result<Terms, NoSuchProfile> {
         let slice = |(_, part): (_, Share)| Terms {
             share: Some(part),
@@ -73,9 +77,7 @@ impl Config {
         let built_in = BUILT_IN.into_iter().find(|(it, _)| *it == name).map(slice);
         let none = (name == NONE).then(Terms::default);
         none.or(self.profiles.get(name).copied()).or(built_in).ok_or_else(|| {
-            let own = self.profiles.keys().map(String::as_str);
-            let known: BTreeSet<_> = own.chain(BUILT_IN.map(|(name, _)| name)).collect();
-            let known: Vec<_> = known.into_iter().chain([NONE]).collect();
+            let known: Vec<_> = self.profile_names().into_iter().chain([NONE]).collect();
             NoSuchProfile { name: name.chars().take(128).collect(), known: known.join(", ") }
         })
     }

@@ -24,6 +24,8 @@ pub struct Plan {
     pub card_memory: u64,
     /// Whether to measure only, and hold nobody back.
     pub observing: bool,
+    /// The numbers of the other GPUs that have the same memory, and whether each has a reservation.
+    pub siblings: Vec<(usize, bool)>,
 }
 
 impl Plan {
@@ -83,6 +85,8 @@ pub struct Gpu {
     scheduler: Scheduler,
     /// When it must next be polled. Never, while it has no jobs.
     pub due_at: Option<Nanos>,
+    /// What its siblings' jobs keep. It must be fresh whenever memory is published.
+    pub kept_beside: u64,
 }
 
 impl Gpu {
@@ -178,12 +182,13 @@ impl Gpu {
         // after the questions take account of every allocation that has been asked about.
         let questions: Vec<u32> = self.seats.values().map(Seat::question).collect();
         // Reading the holdings is the dear part.
-        let any_reserved = self.plan.seats.values().any(|terms| terms.reservation() > 0);
+        let any_reserved = self.plan.seats.values().any(|terms| terms.reservation() > 0)
+            || self.plan.siblings.iter().any(|(_, reserves)| *reserves);
         let claims: BTreeMap<JobId, u64> = (self.plan.seats.iter())
             .filter(|(_, terms)| any_reserved || terms.ceilings != [None; 2])
             .map(|(job, terms)| (*job, self.claim(*job).max(terms.reservation())))
             .collect();
-        let claimed: u64 = claims.values().sum();
+        let claimed = claims.values().sum::<u64>() + self.kept_beside;
         let mut under = BTreeMap::<Ceiling, u64>::new();
         for (job, claim) in &claims {
             for ceiling in self.plan.seats[job].ceilings.into_iter().flatten() {
@@ -209,6 +214,15 @@ impl Gpu {
                 false => seat.answer(question, terms, room, self.plan.context),
             }
         }
+    }
+
+    pub fn siblings(&self) -> &[(usize, bool)] {
+        &self.plan.siblings
+    }
+
+    /// What its jobs hold or have reserved.
+    pub fn kept(&self) -> u64 {
+        self.plan.seats.iter().map(|(job, terms)| self.claim(*job).max(terms.reservation())).sum()
     }
 
     fn held(&self, job: JobId) -> u64 {

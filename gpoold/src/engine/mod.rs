@@ -67,6 +67,7 @@ impl Engine {
     /// Puts a GPU's jobs under these terms, and ends those that the plan leaves out.
     pub fn apply(&self, gpu: usize, plan: Plan) {
         let mut state = self.state.lock();
+        state.gpus[gpu].kept_beside = state.kept_by(&plan.siblings);
         if state.gpus[gpu].apply(plan, sys::now()) {
             let State { gpus, connections, .. } = &mut *state;
             connections.retain(|_, (gpu, client)| gpus[*gpu].has(client.job));
@@ -77,6 +78,7 @@ impl Engine {
     /// Gives a process a slot in its job's page, and sends it the page.
     pub fn attach(&self, gpu: usize, job: JobId, name: &str, pid: u32, link: Link) {
         let mut state = self.state.lock();
+        state.look_beside(gpu);
         state.last_token += 1;
         let token = state.last_token;
         // The descriptor leaves the epoll set when it is closed.
@@ -144,6 +146,14 @@ impl Engine {
 }
 
 impl State {
+    fn kept_by(&self, siblings: &[(usize, bool)]) -> u64 {
+        siblings.iter().map(|(gpu, _)| self.gpus[*gpu].kept()).sum()
+    }
+
+    fn look_beside(&mut self, gpu: usize) {
+        self.gpus[gpu].kept_beside = self.kept_by(self.gpus[gpu].siblings());
+    }
+
     fn hear(&mut self, token: u64) {
         if let Some(&(gpu, client)) = self.connections.get(&token)
             && !self.gpus[gpu].hear(client)
@@ -161,6 +171,7 @@ impl State {
                 continue;
             }
             self.gpus[index].poll();
+            self.look_beside(index);
             let gpus = &self.gpus;
             gpus[index]
                 .publish(|job| gpus.iter().map(|gpu| gpu.stall(job)).max().unwrap_or_default());

@@ -138,7 +138,11 @@ impl Registry {
             let rank = (refusal.is_some() && never(), is_closed, is_shut, refusal.is_some());
             ((rank, self.crowding(gpu, ledger, job)), (gpu.number, admitted))
         };
-        let suits = |gpu: &&Gpu| among.is_empty() || among.contains(&gpu.card.uuid);
+        // CUDA shows a process only one MIG instance.
+        let suits = |gpu: &&Gpu| match among.is_empty() {
+            true => *count == 1 || gpu.card.instance.is_none(),
+            false => among.contains(&gpu.card.uuid),
+        };
         let mut offers: Vec<_> = self.present().filter(suits).map(offer).collect();
         offers.sort_by(|a, b| a.0.cmp(&b.0));
         offers.into_iter().take(*count).map(|(_, offer)| offer).collect()

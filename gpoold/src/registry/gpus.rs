@@ -78,6 +78,11 @@ impl Registry {
         self.gpus.iter().filter(|gpu| !gpu.replaced)
     }
 
+    /// The other compute instances that have the same memory.
+    pub(super) fn siblings(&self, gpu: &Gpu) -> impl Iterator<Item = &Gpu> {
+        self.present().filter(|other| other.card.shares_memory_with(&gpu.card))
+    }
+
     /// Closes a GPU to new jobs, or reopens it and clears its fault.
     pub fn drain(&mut self, by: &Caller, name: &str, drained: bool) -> Result<v1::Status, Refusal> {
         by.require_admin("drain or undrain a GPU")?;

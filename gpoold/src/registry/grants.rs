@@ -1,4 +1,4 @@
-//! Jobs that Slurm has granted. The registry follows the folder that root's hooks keep: it admits
+//! Jobs that Slurm or Kubernetes has granted. The registry follows the folder that root keeps: it admits
 //! whatever is there, and ends a job when its file has gone.
 
 use std::path::PathBuf;
@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use gpool_api::v1;
 use gpool_config::Choice;
 use gpool_scheduler::JobId;
+use gpool_wire::container::Container;
 use gpool_wire::grant::{self, Grant};
 
 use super::job::terms_of_grant;
@@ -16,7 +17,7 @@ use crate::process::Process;
 pub(super) struct Grants {
     /// Only the node's own daemon has one.
     folder: Option<PathBuf>,
-    /// The UUIDs of the GPUs that Slurm hands out.
+    /// The UUIDs of the GPUs that the scheduler hands out.
     gpus: Vec<String>,
     /// Why the folder could not be read, the last time.
     failure: Option<String>,
@@ -36,7 +37,7 @@ impl Registry {
             [] => Ok(grants),
             _ => Grant::read_all(&folder),
         });
-        let blame = |error| format!("cannot read Slurm's grants in {}: {error}", folder.display());
+        let blame = |error| format!("cannot read the grants in {}: {error}", folder.display());
         self.grants.failure = read.as_ref().err().map(blame);
         let Ok(grants) = read else { return };
         self.grants.gpus = grant::scheduled_gpus(&folder);
@@ -48,13 +49,18 @@ impl Registry {
     pub(super) fn expect(&mut self, process: Process, uid: u32) {
         if self.grants.folder.is_some()
             && self.granted_job_of(process, uid).is_none()
-            && process.slurm_job().is_some()
+            && (process.slurm_job().is_some() || granted_mount(process).is_some())
         {
             self.follow_grants();
         }
     }
 
     pub(super) fn granted_job_of(&self, process: Process, uid: u32) -> Option<&Job> {
+        let mut pods = self.jobs.values().filter(|job| job.is_pod()).peekable();
+        if let Some(mount) = pods.peek().and_then(|_| granted_mount(process)) {
+            return pods
+                .find(|job| job.grant.iter().any(|grant| grant.mount.as_ref() == Some(&mount)));
+        }
         let candidates = self.jobs.values().filter(|job| job.uid == uid || uid == 0);
         let mut granted = candidates.filter_map(|job| Some((job, job.grant.as_ref()?))).peekable();
         let id = granted.peek().and_then(|_| process.slurm_job())?;
@@ -146,12 +152,23 @@ impl Registry {
             self.commit(squatter);
         }
         let problem = job.pending();
-        tracing::info!(target: "audit", job = job.id, user = job.user, %terms, problem, "Slurm granted a job");
+        tracing::info!(target: "audit", job = job.id, user = job.user, %terms, problem, "a job was granted");
         self.commit(job);
     }
 }
 
+fn granted_mount(process: Process) -> Option<String> {
+    match process.container()? {
+        Container::Granted(mount) => Some(mount),
+        Container::Profile { .. } => None,
+    }
+}
+
 impl Job {
+    pub(super) fn is_pod(&self) -> bool {
+        self.grant.as_ref().is_some_and(|grant| grant.mount.is_some())
+    }
+
     /// Why its grant does not hold yet.
     pub(super) fn pending(&self) -> Option<String> {
         Some(format!(

@@ -57,7 +57,7 @@ pub struct Job {
     pub id: String,
     pub uid: u32,
     pub user: String,
-    /// A Slurm job's account, or else its user's group.
+    /// A Slurm job's account, a pod's namespace, or else its user's group.
     pub group: Option<String>,
     pub terms: Terms,
     /// What it started with, or an administrator has since set. Its owner cannot go above these.
@@ -74,7 +74,9 @@ pub struct Job {
     /// Whether its share is one that an administrator set. That does not make way for a quota.
     pub firm: bool,
     pub expiries: Expiries,
-    /// What Slurm gave it. Such a job lasts as long as its grant, with or without processes.
+    /// The id of the mount that marks its container, if that has a CDI device.
+    pub container: Option<u32>,
+    /// What Slurm or Kubernetes gave it. Such a job lasts as long as its grant, with or without processes.
     pub grant: Option<Grant>,
     /// Each way in which its terms have not held.
     pub lapses: Vec<String>,
@@ -110,6 +112,7 @@ impl Job {
             overseen: false,
             firm: false,
             expiries: Expiries::default(),
+            container: None,
             grant: None,
             lapses: Vec::new(),
             tallies: BTreeMap::new(),

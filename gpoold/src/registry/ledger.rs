@@ -97,6 +97,13 @@ impl Ledger {
 impl Registry {
     /// With no earmarks.
     pub(super) fn ledger(&self, gpu: &Gpu) -> Ledger {
+        let beside = self.siblings(gpu).flat_map(|sibling| self.entries(sibling));
+        let mut jobs = self.entries(gpu);
+        jobs.extend(beside.map(|entry| Entry { time: 0, load: 0.0, ..entry }));
+        Ledger { unmanaged: self.unmanaged_memory(gpu), jobs, earmarks: Vec::new() }
+    }
+
+    fn entries(&self, gpu: &Gpu) -> Vec<Entry> {
         let views = self.engine.view(gpu.number);
         let entry = |job: &Job| {
             let mut entry = self.entry(gpu, job, job.reserved_on(&gpu.card.uuid));
@@ -108,8 +115,7 @@ impl Registry {
             }
             entry
         };
-        let jobs = self.jobs_on(gpu).map(entry).collect();
-        Ledger { unmanaged: self.unmanaged_memory(gpu), jobs, earmarks: Vec::new() }
+        self.jobs_on(gpu).map(entry).collect()
     }
 
     /// As a new job finds it.

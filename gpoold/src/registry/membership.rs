@@ -59,8 +59,17 @@ impl Registry {
         if known.is_none() {
             self.check_may_start(caller)?;
         }
-        let mut job = known.unwrap_or_else(|| self.job_for(caller, hello, gpu));
+        // With its first process, a container's job lasts while no other is using CUDA.
+        let contained = || {
+            let mut job = self.job_for_container(caller)?;
+            job.processes.extend(caller.process.init());
+            Some(job)
+        };
+        let mut job = known.or_else(contained).unwrap_or_else(|| self.job_for(caller, hello, gpu));
         if !job.gpus.contains_key(&gpu.card.uuid) {
+            if job.is_pod() {
+                return Err(Refusal::NotThePods(gpu.card.index));
+            }
             if is_arriving && job.pending().is_none() {
                 self.check_open(gpu)?;
             }
@@ -70,6 +79,12 @@ impl Registry {
                 && self
                     .admit(gpu, &self.earmarked_ledger(gpu), &job, wanted, caller.is_admin)
                     .is_ok();
+            if !fits && job.container.is_some() {
+                job.note_lapse(format!(
+                    "its profile did not fit on GPU {}, so it has its limit there and no stated share",
+                    gpu.card.index
+                ));
+            }
             job.gpus
                 .insert(gpu.card.uuid.clone(), if fits { Place::Reserved } else { Place::Guest });
         }
@@ -104,14 +119,22 @@ impl Registry {
         let Some(job) = self.job_of(caller.process, caller.uid) else {
             let ceiling = self.ceiling(gpu).filter(|_| hello.for_cuda);
             let memory = asked(caller, hello).map_or(ceiling, |asked| asked.memory);
+            let memory = self.job_for_container(caller).map_or(memory, |job| job.terms.memory);
             return Ok(Welcome { memory_limit: self.enforced(memory, gpu), ..Welcome::default() });
         };
         let view = self.engine.view(gpu.number).remove(&job.key).unwrap_or_default();
+        // In a container, NVML gives either kind of pid, by the driver's release.
+        let is_nested = caller.process.inner_pid().is_some();
+        let inner = view
+            .pids
+            .iter()
+            .filter(|_| is_nested)
+            .filter_map(|pid| Process::find(*pid)?.inner_pid());
         Ok(Welcome {
             job: job.id.clone(),
             memory_limit: self.enforced(job.terms_on(&gpu.card.uuid).memory, gpu),
             memory_used: view.memory,
-            pids: view.pids,
+            pids: inner.chain(view.pids.iter().copied()).collect(),
             ..Welcome::default()
         })
     }
@@ -123,13 +146,14 @@ impl Registry {
         limits.into_iter().flatten().find(|size| size.bytes(gpu.usable) >= gpu.context)
     }
 
-    /// Its Slurm job, or else the job of its nearest ancestor that has one. An orphan has lost its
+    /// Its granted job or its container's, or else the job of its nearest ancestor that has one. An orphan has lost its
     /// ancestors, but still has their mark, which counts only for the job's own user.
     pub(super) fn job_of(&self, process: Process, uid: u32) -> Option<&Job> {
         let known = |process| self.jobs.values().find(|job| job.processes.contains(&process));
         let marked = || self.jobs.get(&JobId(process.mark()?)).filter(|job| job.uid == uid);
         let inherited = || process.lineage().find_map(known);
-        self.granted_job_of(process, uid).or_else(inherited).or_else(marked)
+        let contained = || self.container_job_of(process);
+        self.granted_job_of(process, uid).or_else(contained).or_else(inherited).or_else(marked)
     }
 
     /// Takes a process that is starting a job out of the one that it was in.

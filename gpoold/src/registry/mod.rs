@@ -2,6 +2,7 @@
 
 mod admission;
 mod change;
+mod containers;
 mod counters;
 mod expiry;
 mod gpus;
@@ -85,7 +86,7 @@ impl Registry {
         config: Config,
         mut store: Store,
         engine: Arc<Engine>,
-        notice: PathBuf,
+        notices: Vec<PathBuf>,
         grants: Option<PathBuf>,
     ) -> Self {
         let jobs = store.jobs();
@@ -106,7 +107,7 @@ impl Registry {
             failed_reload: None,
             failed_metrics: None,
             rescans: 0,
-            notice: Posted::at(notice),
+            notice: Posted::at(notices),
             store,
             engine,
             fresh_until: Instant::now(),
@@ -156,7 +157,10 @@ impl Registry {
         self.store.put(&job);
         let key = job.key;
         self.jobs.insert(key, job);
-        self.gpus_of(&self.jobs[&key]).for_each(|gpu| self.replan(gpu));
+        for gpu in self.gpus_of(&self.jobs[&key]) {
+            self.replan(gpu);
+            self.siblings(gpu).for_each(|sibling| self.replan(sibling));
+        }
     }
 
     fn jobs_on(&self, gpu: &Gpu) -> impl Iterator<Item = &Job> {

@@ -17,7 +17,13 @@ impl Registry {
         let memory = gpu.usable.saturating_sub(self.unmanaged_memory(gpu));
         let (context, card_memory) = (gpu.context, gpu.card.memory_total);
         let observing = self.is_observing();
-        self.engine.apply(gpu.number, Plan { seats, memory, context, card_memory, observing });
+        let reserves = |gpu: &Gpu| {
+            self.jobs_on(gpu).any(|job| job.reserved_on(&gpu.card.uuid).memory.is_some())
+        };
+        let siblings =
+            self.siblings(gpu).map(|sibling| (sibling.number, reserves(sibling))).collect();
+        self.engine
+            .apply(gpu.number, Plan { seats, memory, context, card_memory, observing, siblings });
     }
 
     /// The terms of each job on a GPU.
@@ -88,7 +94,8 @@ impl Registry {
     }
 
     pub(super) fn unmanaged_memory(&self, gpu: &Gpu) -> u64 {
-        self.unmanaged(gpu).iter().filter_map(|(_, bytes)| *bytes).sum()
+        let processes = self.siblings(gpu).chain([gpu]).flat_map(|gpu| self.unmanaged(gpu));
+        processes.filter_map(|(_, bytes)| bytes).sum()
     }
 }
 

@@ -84,10 +84,14 @@ pub enum Refusal {
     )]
     Closed { gpu: u32, why: String },
     #[error(
-        "Slurm hands out GPU {0}, so nothing can be reserved on it here. Ask Slurm for a part of it, \
-         with --gres=shard:N"
+        "Slurm or Kubernetes hands out GPU {0}, so nothing can be reserved on it here. Ask there for \
+         a part of it, as with --gres=shard:N"
     )]
     Scheduled(u32),
+    #[error(
+        "Kubernetes did not give this container GPU {0}. Leave CUDA_VISIBLE_DEVICES as it was set"
+    )]
+    NotThePods(u32),
     #[error(
         "this process is in Slurm job {0}, which has its name and its terms from Slurm. Leave out \
          the options of `gpoolctl run`, and ask for more with --gres=shard:N"
@@ -116,7 +120,7 @@ impl Refusal {
     /// Whether a process that is refused must keep off the GPU. Otherwise it runs
     /// unmanaged, and tries again.
     pub fn denies(&self) -> bool {
-        matches!(self, Self::Closed { .. } | Self::TooManyJobs(_))
+        matches!(self, Self::Closed { .. } | Self::TooManyJobs(_) | Self::NotThePods(_))
     }
 }
 

@@ -12,31 +12,33 @@ use gpool_wire::notice::Notice;
 use super::{Gpu, Job, Registry, usable};
 use crate::users::Roster;
 
-/// The notice beside the socket.
+/// The notice beside each socket.
 pub(super) struct Posted {
-    path: PathBuf,
+    paths: Vec<PathBuf>,
     last: Option<Notice>,
 }
 
 impl Posted {
-    pub fn at(path: PathBuf) -> Self {
-        Self { path, last: None }
+    pub fn at(paths: Vec<PathBuf>) -> Self {
+        Self { paths, last: None }
     }
 
     fn post(&mut self, notice: Notice) {
         if self.last.as_ref() == Some(&notice) {
             return;
         }
-        let draft = self.path.with_added_extension("new");
-        let _ = fs::remove_file(&draft);
-        let posted = fs::File::create_new(&draft)
-            .and_then(|mut file| {
-                std::io::Write::write_all(&mut file, notice.to_string().as_bytes())
-            })
-            .and_then(|()| fs::set_permissions(&draft, Permissions::from_mode(0o644)))
-            .and_then(|()| fs::rename(&draft, &self.path));
-        if let Err(error) = posted {
-            tracing::warn!(path = ?self.path, %error, "cannot leave the settings for when gpoold is down");
+        for path in &self.paths {
+            let draft = path.with_added_extension("new");
+            let _ = fs::remove_file(&draft);
+            let posted = fs::File::create_new(&draft)
+                .and_then(|mut file| {
+                    std::io::Write::write_all(&mut file, notice.to_string().as_bytes())
+                })
+                .and_then(|()| fs::set_permissions(&draft, Permissions::from_mode(0o644)))
+                .and_then(|()| fs::rename(&draft, path));
+            if let Err(error) = posted {
+                tracing::warn!(?path, %error, "cannot leave the settings for when gpoold is down");
+            }
         }
         self.last = Some(notice);
     }

@@ -130,6 +130,11 @@ impl Registry {
             drained: closure.drained,
             fault: closure.fault,
             released: gpu.released,
+            mig: gpu.card.instance.as_ref().zip(gpu.card.profile()).map(|(it, profile)| v1::Mig {
+                profile: profile.into(),
+                card: it.card,
+                gpu_instance: it.gpu_instance,
+            }),
             temperature_celsius: gpu.sample.celsius,
             power_watts: gpu.sample.milliwatts.map(watts),
             power_limit_watts: gpu.sample.milliwatts_limit.map(watts),

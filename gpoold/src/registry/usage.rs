@@ -21,7 +21,7 @@ impl Registry {
     }
 
     pub(super) fn run_of(&self, job: &Job) -> Option<Run> {
-        let grant = job.grant.as_ref()?;
+        let grant = job.grant.as_ref().filter(|_| !job.is_pod())?;
         let gpu_use = |gpu: &Gpu| {
             let uuid = gpu.card.uuid.clone();
             let (slice, tally) =

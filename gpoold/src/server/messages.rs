@@ -73,6 +73,7 @@ impl From<Refusal> for Status {
             OverCeiling { .. } | Earmarked { .. } | TooFewFit { .. } => Code::ResourceExhausted,
             TooManyJobs(_) | TooManyConnections(_) => Code::ResourceExhausted,
             NotYours { .. } | AboveGrant { .. } | PausedByAdmin(_) => Code::PermissionDenied,
+            NotThePods(_) => Code::PermissionDenied,
             AdminOnly(_) | Overseen(_) | Scheduled(_) | InSlurmJob(_) => Code::PermissionDenied,
             Closed { .. } | NoDriver(_) | Queued(_) => Code::FailedPrecondition,
             Invisible => Code::Unauthenticated,

@@ -1,4 +1,5 @@
-//! The daemon's one socket. A connection's first byte says whether it is gRPC or a shim.
+//! The daemon's sockets. A connection's first byte says whether it is gRPC or a shim, and the socket
+//! that containers get takes only shims.
 
 mod connection;
 mod grpc;
@@ -72,6 +73,7 @@ impl Shared {
 /// Serves until the daemon is told to stop. It is healthy while it `has_gpus`.
 pub fn serve(
     socket: Socket,
+    for_containers: Option<Socket>,
     registry: Arc<Mutex<Registry>>,
     settings: Settings,
     has_gpus: watch::Receiver<bool>,
@@ -83,6 +85,8 @@ pub fn serve(
 
     let served = runtime.block_on(async {
         let listener = UnixListener::from_std(socket.listener()?)?;
+        let contained =
+            for_containers.as_ref().map(|it| UnixListener::from_std(it.listener()?)).transpose()?;
         let (clients, incoming) = mpsc::channel(64);
         let (reporter, health) = tonic_health::server::health_reporter();
         let reflection = || {
@@ -113,7 +117,7 @@ pub fn serve(
             () = reload_on(hang_up, &shared) => {}
             () = metrics::serve(&shared) => {}
             ended = grpc => ended.context("cannot serve gRPC")?,
-            () = accept(listener, clients, &shared) => {}
+            () = accept(listener, contained, clients, &shared) => {}
         }
         tracing::info!("stopping; running jobs go on ungated, and keep their memory limits");
         shared.current(Registry::save_tallies);
@@ -153,12 +157,17 @@ async fn reload_on(mut signal: Signal, shared: &Shared) {
 
 async fn accept(
     listener: UnixListener,
+    contained: Option<UnixListener>,
     grpc: mpsc::Sender<io::Result<Connection>>,
     shared: &Shared,
 ) {
     let mut peers = Peers::default();
     loop {
-        let stream = match listener.accept().await {
+        let (accepted, takes_grpc) = tokio::select! {
+            accepted = listener.accept() => (accepted, true),
+            Some(accepted) = async { Some(contained.as_ref()?.accept().await) } => (accepted, false),
+        };
+        let stream = match accepted {
             Ok((stream, _)) => stream,
             Err(error) => {
                 // Most likely there are no descriptors left, and trying again at once would spin.
@@ -172,7 +181,9 @@ async fn accept(
         let (grpc, shared) = (grpc.clone(), shared.clone());
         tokio::spawn(tokio::time::timeout(patience, async move {
             let routed = match first_byte(&stream).await {
-                Ok(byte) if byte == MAGIC[0] => shim::greet(stream, peer, &shared).await,
+                Ok(byte) if byte == MAGIC[0] || !takes_grpc => {
+                    shim::greet(stream, peer, &shared).await
+                }
                 Ok(_) => {
                     let sent = grpc.send(Ok(Connection::new(stream, peer))).await;
                     sent.map_err(|_| io::ErrorKind::BrokenPipe.into())

@@ -33,6 +33,15 @@ impl Socket {
         Ok(Self { path: passed, listener, lock: None })
     }
 
+    /// The node's own daemon can do without it, if no container has a slice.
+    pub fn for_containers() -> Option<Self> {
+        let folder = Path::new(gpool_wire::container::SOCKETS);
+        let bound = fs::create_dir_all(folder)
+            .and_then(|()| fs::set_permissions(folder, Permissions::from_mode(0o755)))
+            .and_then(|()| Self::try_bind(&folder.join("gpoold.sock")));
+        bound.map_err(|error| tracing::warn!(?folder, %error, "cannot listen for containers")).ok()
+    }
+
     fn bind(path: &Path) -> anyhow::Result<Self> {
         Self::try_bind(path).map_err(|error| {
             let remedy = match error.kind() {

@@ -63,6 +63,8 @@ pub struct JobV1 {
     /// By UUID, in nanoseconds since boot.
     #[serde(default)]
     active_at: BTreeMap<String, u64>,
+    #[serde(default)]
+    container: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -184,6 +186,7 @@ impl Record {
             expiries: [job.expiries.by_admin, job.expiries.by_owner].map(|it| it.map(Into::into)),
             stretches: job.stretches.values().cloned().collect(),
             active_at: job.active_at.clone(),
+            container: job.container,
         })
     }
 
@@ -234,6 +237,7 @@ impl Record {
             expiries: Expiries { by_admin, by_owner },
             stretches: job.stretches.into_iter().map(|it| (it.uuid.clone(), it)).collect(),
             active_at: job.active_at,
+            container: job.container,
         }))
     }
 }

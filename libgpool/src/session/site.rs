@@ -7,20 +7,21 @@ use std::sync::OnceLock;
 
 use gpool_wire::grant::Grant;
 use gpool_wire::notice::Notice;
-use gpool_wire::{DEFAULT_SOCKET, env, governed};
+use gpool_wire::{DEFAULT_SOCKET, container, env, governed};
 
 /// Leaves room in a message for the rest.
 const LONGEST_REQUEST: usize = 1024;
 
 /// Where the daemon for a GPU listens. In node-wide mode, only root can take one of the node's GPUs
-/// to another daemon, and the same goes for those that Slurm hands out.
+/// to another daemon, and the same goes for those that Slurm hands out. In one of gpool's containers
+/// nobody can.
 pub fn socket(uuid: &str) -> &'static Path {
     static NAMED: OnceLock<Option<PathBuf>> = OnceLock::new();
     let usual = Path::new(DEFAULT_SOCKET);
     let is_governed = || {
         // SAFETY: it takes no arguments.
         let is_root = unsafe { libc::geteuid() } == 0;
-        !is_root && governed::why(uuid).is_some()
+        container::is_inside() || !is_root && governed::why(uuid).is_some()
     };
     match NAMED.get_or_init(|| variable(env::SOCKET).map(PathBuf::from)) {
         Some(named) if named != usual && !is_governed() => named,
@@ -46,7 +47,7 @@ pub fn limit_when_alone(uuid: &str, for_cuda: bool) -> Option<u64> {
 }
 
 /// Whether this would be a new job, at a site that lets none start while the daemon is down. What
-/// Slurm has granted is always admitted.
+/// Slurm or Kubernetes has granted is always admitted.
 pub fn must_fail_alone(uuid: &str) -> bool {
     let is_new = || request().is_none() && Grant::own().is_none();
     Notice::read(socket(uuid)).is_some_and(|notice| notice.fail_when_down) && is_new()

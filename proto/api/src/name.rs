@@ -22,9 +22,11 @@ pub fn check_name(name: &str) -> Result<(), BadName> {
     Ok(())
 }
 
-/// Whether `name` is this GPU's index or UUID.
+/// Whether `name` is this GPU's index or UUID. CUDA gives only a UUID's bytes, so whoever spells one
+/// out may not know that it is a MIG instance's.
 pub fn names_gpu(name: &str, index: u32, uuid: &str) -> bool {
-    name == uuid || name.parse() == Ok(index)
+    let bytes = (name.strip_prefix("GPU-"), uuid.strip_prefix("MIG-"));
+    name == uuid || matches!(bytes, (Some(a), Some(b)) if a == b) || name.parse() == Ok(index)
 }
 
 /// The command's name, and the lowest number that makes it unique.

@@ -25,6 +25,8 @@ pub struct Grant {
     pub started: u64,
     /// Each name that [`crate::slurm::job_of`] may give for the job's processes.
     pub slurm_ids: Vec<String>,
+    /// For a container, the name of its file in [`crate::container::GRANTS`].
+    pub mount: Option<String>,
     pub slices: Vec<Slice>,
     /// Why its slices are not known.
     pub problem: Option<String>,
@@ -60,6 +62,9 @@ impl Grant {
 
     /// The grant of the job that this process is in.
     pub fn own() -> Option<Self> {
+        if let Some(text) = crate::notice::read_small(Path::new(crate::container::GRANT)) {
+            return Self::parse(&text);
+        }
         let grants = Self::read_all(Path::new(FOLDER)).ok().filter(|all| !all.is_empty())?;
         let job = crate::slurm::job_of("self")?;
         grants.into_iter().find(|grant| grant.slurm_ids.contains(&job))
@@ -77,6 +82,7 @@ impl Grant {
                 ("priority", _) => grant.priority = Some(rest.into()),
                 ("started", _) => grant.started = rest.parse().ok()?,
                 ("slurm", _) => grant.slurm_ids.push(rest.into()),
+                ("mount", _) => grant.mount = Some(rest.into()),
                 ("problem", _) => grant.problem = Some(rest.into()),
                 ("advice", _) => grant.advice = Some(rest.into()),
                 ("gpu", [uuid, shards, of, memory, ..]) => grant.slices.push(Slice {
@@ -121,6 +127,7 @@ impl fmt::Display for Grant {
             ("group", self.group.as_ref()),
             ("priority", self.priority.as_ref()),
             ("problem", self.problem.as_ref()),
+            ("mount", self.mount.as_ref()),
             ("advice", self.advice.as_ref()),
         ];
         for (fact, text) in
@@ -155,7 +162,7 @@ mod tests {
     use super::*;
 
     const RELEASED: &str = "key 7\nuid 1000\nstarted 9\nid 5_1\nuser u\ngroup a b\npriority background\n\
-                            problem p\nadvice Ask.\nslurm 6\nslurm sEKNKTV3WPV500\n\
+                            problem p\nmount m\nadvice Ask.\nslurm 6\nslurm sEKNKTV3WPV500\n\
                             gpu GPU-a 25 100 4096\ngpu GPU-b whole 0 none\n";
 
     #[test]

@@ -19,7 +19,7 @@ pub const VERSION: u32 = 1;
 pub struct Hello {
     #[prost(uint32, tag = "1")]
     pub version: u32,
-    /// As NVML writes it: `GPU-` and 36 characters.
+    /// As NVML writes it: `GPU-` or `MIG-`, and 36 characters.
     #[prost(string, tag = "2")]
     pub gpu_uuid: String,
     /// Ask about the job's memory without starting to use the GPU. No page comes back.

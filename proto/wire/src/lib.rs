@@ -8,6 +8,7 @@
 //! Running jobs outlive upgrades of the daemon, so nothing here may change its meaning or its
 //! place. Add fields to the messages, and take new words of the page from the reserved ones.
 
+pub mod container;
 pub mod env;
 pub mod fence;
 pub mod governed;

@@ -1,7 +1,7 @@
 //! Devices: which are visible, in what order, and what they say about themselves.
 
 use simgpu::abi::{Out, Text};
-use simgpu::{COMPUTE_CAPABILITY, GPU_NAME, GpuId, Identity, MULTIPROCESSORS};
+use simgpu::{COMPUTE_CAPABILITY, Config, GpuId, Identity, MULTIPROCESSORS};
 
 use crate::call::Call;
 use crate::driver::{Driver, Objects};
@@ -43,9 +43,19 @@ impl Device {
     }
 }
 
-/// The GPUs that the environment shows a process, in CUDA's order.
-pub fn visible(mut all: Vec<GpuId>, env: impl Fn(&str) -> Option<String>) -> Result<Vec<GpuId>> {
+/// The GPUs that the environment shows a process, in CUDA's order. A process has one MIG instance at
+/// most, and then nothing else.
+pub fn visible(
+    config: &Config,
+    mut all: Vec<GpuId>,
+    env: impl Fn(&str) -> Option<String>,
+) -> Result<Vec<GpuId>> {
     ensure(!all.is_empty(), Status::NO_DEVICE)?;
+    let named = all.clone();
+    let is_instance = |gpu: &GpuId| config.instance(*gpu).is_some();
+    let alone =
+        |gpus: Vec<GpuId>| gpus.iter().copied().find(is_instance).map_or(gpus, |it| vec![it]);
+    all = alone(all);
     match env("CUDA_DEVICE_ORDER").as_deref() {
         Some("PCI_BUS_ID") => {}
         // No GPU keeps its NVML index, so that any confusion of the two shows.
@@ -54,10 +64,11 @@ pub fn visible(mut all: Vec<GpuId>, env: impl Fn(&str) -> Option<String>) -> Res
     }
     let Some(list) = env("CUDA_VISIBLE_DEVICES") else { return Ok(all) };
     let find = |entry: &str| {
-        if !entry.starts_with("GPU-") {
+        if !entry.starts_with("GPU-") && !entry.starts_with("MIG-") {
             return all.get(entry.parse::<usize>().ok()?).copied();
         }
-        let mut named = all.iter().filter(|gpu| Identity::of(**gpu).uuid_text().starts_with(entry));
+        let mut named =
+            named.iter().filter(|gpu| config.identity(**gpu).uuid_text().starts_with(entry));
         named.next().copied().filter(|_| named.next().is_none())
     };
     // The list ends at the first entry that names no GPU.
@@ -67,7 +78,7 @@ pub fn visible(mut all: Vec<GpuId>, env: impl Fn(&str) -> Option<String>) -> Res
         (1..chosen.len()).all(|at| !chosen[..at].contains(&chosen[at])),
         Status::INVALID_DEVICE,
     )?;
-    Ok(chosen)
+    Ok(alone(chosen))
 }
 
 impl Driver {
@@ -88,7 +99,8 @@ impl Driver {
     }
 
     fn identity(&mut self, ordinal: i32) -> Result<Identity> {
-        Ok(Identity::of(self.device(ordinal)?.gpu))
+        let gpu = self.device(ordinal)?.gpu;
+        Ok(self.client.config().identity(gpu))
     }
 }
 
@@ -107,8 +119,14 @@ fn write_text(out: Out<u8>, capacity: i32, text: &str) -> Result {
 }
 
 pub fn name(call: &mut Call, out: Out<u8>, capacity: i32, ordinal: i32) -> Result {
-    call.device(ordinal)?;
-    write_text(out, capacity, GPU_NAME)
+    let gpu = call.device(ordinal)?.gpu;
+    write_text(out, capacity, &call.client.config().name(gpu))
+}
+
+/// The first version does not know of MIG.
+pub fn card_uuid(call: &mut Call, out: Out<[u8; 16]>, ordinal: i32) -> Result {
+    let gpu = call.device(ordinal)?.gpu;
+    out.set(Identity::of(call.client.config().card(gpu)).uuid)
 }
 
 pub fn uuid(call: &mut Call, out: Out<[u8; 16]>, ordinal: i32) -> Result {
@@ -121,13 +139,16 @@ pub fn pci_address(call: &mut Call, out: Out<u8>, capacity: i32, ordinal: i32) -
 
 pub fn by_pci_address(call: &mut Call, out: Out<i32>, address: Text) -> Result {
     let address = address.text()?;
-    let index = call.devices.iter().position(|device| Identity::of(device.gpu).is_at(&address));
+    let index = call
+        .devices
+        .iter()
+        .position(|device| call.client.config().identity(device.gpu).is_at(&address));
     out.set(index.ok_or(Status::INVALID_DEVICE)? as i32)
 }
 
 pub fn total_memory(call: &mut Call, out: Out<u64>, ordinal: i32) -> Result {
-    call.device(ordinal)?;
-    out.set(call.client.config().usable_bytes())
+    let gpu = call.device(ordinal)?.gpu;
+    out.set(call.client.config().usable_bytes(gpu))
 }
 
 pub fn capability(call: &mut Call, major: Out<i32>, minor: Out<i32>, ordinal: i32) -> Result {
@@ -186,7 +207,10 @@ mod tests {
     fn order(order: Option<&str>, list: Option<&str>) -> Result<Vec<u32>> {
         let env =
             |name: &str| if name == "CUDA_DEVICE_ORDER" { order } else { list }.map(String::from);
-        Ok(visible([0, 1, 2].map(GpuId).into(), env)?.iter().map(|gpu| gpu.0).collect())
+        Ok(visible(&Config { gpus: 3, ..Config::default() }, [0, 1, 2].map(GpuId).into(), env)?
+            .iter()
+            .map(|gpu| gpu.0)
+            .collect())
     }
 
     #[test]

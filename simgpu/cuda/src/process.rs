@@ -34,7 +34,8 @@ impl Process {
 
     fn start() -> Result<Process> {
         let node = Node::from_env().map_err(|_| Status::NO_DEVICE)?;
-        let gpus = device::visible(node.permitted_gpus(), |name| std::env::var(name).ok())?;
+        let gpus =
+            device::visible(node.config(), node.permitted_gpus(), |name| std::env::var(name).ok())?;
         let client = Client::attach(&node).map_err(|_| Status::OUT_OF_MEMORY)?;
         let mut objects = Objects::default();
         let devices = gpus.into_iter().map(|gpu| Device::new(gpu, &mut objects)).collect();

@@ -8,7 +8,7 @@ use crate::ids::{BlockId, ContextId, GpuId, Seq, SlotId, StreamId};
 use crate::layout::SLOTS;
 use crate::ledger::{Ledger, OutOfMemory, Residence};
 use crate::seat::Seat;
-use crate::{Config, Error, Node, Queue, Work};
+use crate::{Birth, Config, Error, Node, Queue, Work};
 
 /// A queued operation. It learns of its end when its client is next polled.
 #[derive(Clone, Debug)]
@@ -36,6 +36,7 @@ impl Ticket {
 /// A process's attachment to a node. Dropping it drops its work and frees its memory.
 pub struct Client {
     seat: Seat,
+    birth: Birth,
     /// Unfinished operations, oldest first. No queue here is empty.
     pending: BTreeMap<StreamId, VecDeque<(SlotId, Ticket)>>,
     /// Slots are reused before new ones are touched, which keeps the file sparse.
@@ -47,7 +48,13 @@ impl Client {
     pub fn attach(node: &Node) -> Result<Client, Error> {
         let seat = Seat::take(node)?;
         seat.occupy();
-        Ok(Client { seat, pending: BTreeMap::new(), free_slots: Vec::new(), touched_slots: 0 })
+        Ok(Client {
+            seat,
+            birth: Birth::own(),
+            pending: BTreeMap::new(),
+            free_slots: Vec::new(),
+            touched_slots: 0,
+        })
     }
 
     pub fn config(&self) -> &Config {
@@ -191,7 +198,7 @@ impl Client {
     }
 
     pub fn free_bytes(&self, gpu: GpuId) -> u64 {
-        self.config().usable_bytes() - self.swept_ledger().used_bytes(gpu, self.config())
+        self.config().usable_bytes(gpu) - self.swept_ledger().used_bytes(gpu, self.config())
     }
 
     /// Counts a misuse of the driver in the record.
@@ -223,7 +230,9 @@ impl Client {
             (std::process::id(), node.load_engine().0.totals(*id, gpu, node.layout()));
         let attempt = || {
             self.seat.change_ledger(|ledger| {
-                ledger.open(*id, gpu, pid, totals).and_then(|()| change(ledger))
+                ledger.open(*id, gpu, pid, totals)?;
+                ledger.account(*id, gpu).birth = self.birth;
+                change(ledger)
             })
         };
         // A dead process may be holding what is needed.

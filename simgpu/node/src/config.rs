@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-use crate::Error;
 use crate::words::words;
+use crate::{Error, GPU_NAME, GpuId, Identity, Instance, MigLayout};
 
 /// The most GPUs that a node can have.
 pub const MAX_GPUS: u32 = 16;
@@ -24,8 +24,24 @@ pub struct Config {
     pub queue_depth: u32,
     /// The period of NVML's utilisation samples.
     pub sample: Duration,
+    /// The first card's.
+    pub mig: MigLayout,
+    /// The `nvmlComputeMode_t` and `nvmlGpuVirtualizationMode_t` that NVML reports. They change nothing.
+    pub compute_mode: u32,
+    pub virtualization: u32,
 }
-words!(Config { gpus, memory_bytes, turn, switch, context_bytes, queue_depth, sample });
+words!(Config {
+    gpus,
+    memory_bytes,
+    turn,
+    switch,
+    context_bytes,
+    queue_depth,
+    sample,
+    mig,
+    compute_mode,
+    virtualization
+});
 
 impl Default for Config {
     fn default() -> Self {
@@ -37,19 +53,57 @@ impl Default for Config {
             context_bytes: 300 * MIB,
             queue_depth: 1024,
             sample: Duration::from_millis(200),
+            mig: MigLayout::default(),
+            compute_mode: 0,
+            virtualization: 0,
         }
     }
 }
 
 impl Config {
-    /// What the driver keeps of each GPU: 2%, in whole 2 MiB pages.
-    pub fn reserved_bytes(&self) -> u64 {
-        (self.memory_bytes / 50).next_multiple_of(2 * MIB)
+    /// Each card or compute instance. The first instance has its card's number, and the rest follow the
+    /// last card.
+    pub fn all(&self) -> impl Iterator<Item = GpuId> + use<> {
+        (0..self.gpus.saturating_add(self.mig.instances().skip(1).count() as u32)).map(GpuId)
     }
 
-    /// What processes can hold of each GPU. CUDA reports this as the total.
-    pub fn usable_bytes(&self) -> u64 {
-        self.memory_bytes.saturating_sub(self.reserved_bytes())
+    pub fn instance(&self, gpu: GpuId) -> Option<Instance> {
+        let number = if gpu.0 == 0 { 0 } else { gpu.0.checked_sub(self.gpus)? + 1 };
+        self.mig.instances().nth(number as usize)
+    }
+
+    pub fn card(&self, gpu: GpuId) -> GpuId {
+        if gpu.0 < self.gpus { gpu } else { GpuId(0) }
+    }
+
+    pub fn identity(&self, gpu: GpuId) -> Identity {
+        self.instance(gpu).map_or(Identity::of(gpu), |it| Identity::of_instance(self.card(gpu), it))
+    }
+
+    pub fn name(&self, gpu: GpuId) -> String {
+        let profile =
+            self.instance(gpu).map(|it| format!(" MIG {}", it.profile(self.total_bytes(gpu))));
+        format!("{GPU_NAME}{}", profile.unwrap_or_default())
+    }
+
+    pub fn share_memory(&self, a: GpuId, b: GpuId) -> bool {
+        let [of_a, of_b] = [a, b].map(|gpu| self.instance(gpu).map(|it| it.gpu_instance));
+        a == b || of_a.is_some() && of_a == of_b
+    }
+
+    pub fn total_bytes(&self, gpu: GpuId) -> u64 {
+        self.instance(gpu)
+            .map_or(self.memory_bytes, |it| self.memory_bytes / 8 * it.eighths_of_memory())
+    }
+
+    /// What the driver keeps: 2%, in whole 2 MiB pages.
+    pub fn reserved_bytes(&self, gpu: GpuId) -> u64 {
+        (self.total_bytes(gpu) / 50).next_multiple_of(2 * MIB)
+    }
+
+    /// What processes can hold. CUDA reports this as the total.
+    pub fn usable_bytes(&self, gpu: GpuId) -> u64 {
+        self.total_bytes(gpu).saturating_sub(self.reserved_bytes(gpu))
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {
@@ -57,11 +111,14 @@ impl Config {
         let (gpus, context_mib) = (self.gpus, self.context_bytes / MIB);
         let periods = Duration::from_micros(10)..=Duration::from_secs(60);
         require(
-            (1..=MAX_GPUS).contains(&gpus),
-            format!("it needs 1 to {MAX_GPUS} GPUs, not {gpus}"),
+            (1..=MAX_GPUS).contains(&gpus) && self.all().count() <= MAX_GPUS as usize,
+            format!(
+                "it needs 1 to {MAX_GPUS} GPUs, MIG instances included, not {}",
+                self.all().count()
+            ),
         )?;
         require(
-            self.usable_bytes() > self.context_bytes,
+            self.all().all(|gpu| self.usable_bytes(gpu) > self.context_bytes),
             format!(
                 "a GPU needs more memory than the driver's 2% and one context ({context_mib} MiB)"
             ),

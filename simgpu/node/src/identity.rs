@@ -1,6 +1,6 @@
 //! What CUDA and NVML both say about a GPU.
 
-use crate::GpuId;
+use crate::{GpuId, Instance};
 
 pub const GPU_NAME: &str = "gpool Simulated GPU";
 pub const COMPUTE_CAPABILITY: (i32, i32) = (7, 0);
@@ -13,20 +13,27 @@ pub const CUDA_VERSION: i32 = 13020;
 pub struct Identity {
     pub uuid: [u8; 16],
     pub pci_bus: u32,
+    prefix: &'static str,
 }
 
 impl Identity {
     pub fn of(gpu: GpuId) -> Identity {
         // The first bytes differ, so that a short prefix names one GPU.
         let mixed = u128::from(gpu.0 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835);
-        Identity { uuid: mixed.to_be_bytes(), pci_bus: 0x10 + 8 * gpu.0 }
+        Identity { uuid: mixed.to_be_bytes(), pci_bus: 0x10 + 8 * gpu.0, prefix: "GPU" }
+    }
+
+    pub(crate) fn of_instance(card: GpuId, instance: Instance) -> Identity {
+        let uuid = Identity::of(GpuId(1000 + instance.number)).uuid;
+        Identity { uuid, prefix: "MIG", ..Identity::of(card) }
     }
 
     /// The UUID as NVML and `CUDA_VISIBLE_DEVICES` spell it.
     pub fn uuid_text(&self) -> String {
         let hex = format!("{:032x}", u128::from_be_bytes(self.uuid));
         format!(
-            "GPU-{}-{}-{}-{}-{}",
+            "{}-{}-{}-{}-{}-{}",
+            self.prefix,
             &hex[..8],
             &hex[8..12],
             &hex[12..16],

@@ -14,7 +14,7 @@ use crate::inject::Requests;
 use crate::versioned::Versioned;
 
 /// Identifies the format. Change it whenever the layout or a stored struct changes.
-pub(crate) const MAGIC: u64 = u64::from_le_bytes(*b"simgpu02");
+pub(crate) const MAGIC: u64 = u64::from_le_bytes(*b"simgpu03");
 pub(crate) const SEATS: usize = 1024;
 /// The operations that one process can have queued, over all its contexts.
 pub(crate) const SLOTS: usize = 16 * 1024;

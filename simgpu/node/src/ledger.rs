@@ -1,14 +1,14 @@
 //! Who holds what memory, and who has been here. Pure, like the engine.
 
-use crate::Config;
 use crate::engine::Totals;
 use crate::ids::{BlockId, GpuId, SeatId};
 use crate::words::words;
+use crate::{Birth, Config};
 
 // These keep the ledger within a shared buffer.
 const MAX_ACCOUNTS: usize = 2048;
 const MAX_EXITED: usize = 512;
-const MAX_HOLDS: usize = 2000;
+const MAX_HOLDS: usize = 1500;
 
 /// The GPU, or the ledger itself, has no room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +29,7 @@ pub(crate) struct Account {
     /// `None` once the process has gone.
     pub seat: Option<SeatId>,
     pub pid: u32,
+    pub birth: Birth,
     pub gpu: GpuId,
     pub contexts: u32,
     pub fixed_bytes: u64,
@@ -41,6 +42,7 @@ pub(crate) struct Account {
 words!(Account {
     seat,
     pid,
+    birth,
     gpu,
     contexts,
     fixed_bytes,
@@ -124,18 +126,18 @@ impl Ledger {
         found.expect("the account was opened first")
     }
 
-    fn sum(&self, gpu: GpuId, bytes: impl Fn(&Account) -> u64) -> u64 {
+    fn sum(&self, gpu: GpuId, config: &Config, bytes: impl Fn(&Account) -> u64) -> u64 {
         self.accounts
             .iter()
-            .filter(|account| account.gpu == gpu)
+            .filter(|account| config.share_memory(account.gpu, gpu))
             .map(bytes)
             .fold(0, u64::saturating_add)
     }
 
     /// Memory in use, without the driver's reserve.
     pub fn used_bytes(&self, gpu: GpuId, config: &Config) -> u64 {
-        self.sum(gpu, |account| account.fixed_bytes + account.managed_bytes)
-            .min(config.usable_bytes())
+        self.sum(gpu, config, |account| account.fixed_bytes + account.managed_bytes)
+            .min(config.usable_bytes(gpu))
     }
 
     pub fn allocate(
@@ -146,7 +148,8 @@ impl Ledger {
         bytes: u64,
         config: &Config,
     ) -> Result<(), OutOfMemory> {
-        let free_bytes = config.usable_bytes() - self.sum(gpu, |account| account.fixed_bytes);
+        let free_bytes =
+            config.usable_bytes(gpu) - self.sum(gpu, config, |account| account.fixed_bytes);
         if residence == Residence::Fixed && bytes > free_bytes {
             return Err(OutOfMemory);
         }
@@ -248,9 +251,9 @@ mod tests {
         let mut allocate =
             |seat, residence, bytes| ledger.allocate(SeatId(seat), GPU, residence, bytes, &config);
         assert_eq!(allocate(0, Residence::Managed, 100 * GIB), Ok(()));
-        assert_eq!(allocate(1, Residence::Fixed, config.usable_bytes()), Ok(()));
+        assert_eq!(allocate(1, Residence::Fixed, config.usable_bytes(GPU)), Ok(()));
         assert_eq!(allocate(0, Residence::Fixed, 1), Err(OutOfMemory));
-        assert_eq!(ledger.used_bytes(GPU, &config), config.usable_bytes());
+        assert_eq!(ledger.used_bytes(GPU, &config), config.usable_bytes(GPU));
     }
 
     #[test]

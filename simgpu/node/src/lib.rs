@@ -5,6 +5,7 @@
 //! copy and published by one compare-and-swap, so a client may be killed or stopped at any instruction.
 
 pub mod abi;
+mod birth;
 mod client;
 mod clock;
 mod config;
@@ -15,12 +16,14 @@ mod ids;
 mod inject;
 mod layout;
 mod ledger;
+mod mig;
 mod node;
 mod record;
 mod seat;
 mod versioned;
 mod words;
 
+pub use birth::Birth;
 pub use client::{Client, Ticket};
 pub use clock::now_ns;
 pub use config::{Config, MAX_GPUS};
@@ -29,6 +32,7 @@ pub use error::Error;
 pub use identity::{COMPUTE_CAPABILITY, CUDA_VERSION, GPU_NAME, Identity, MULTIPROCESSORS};
 pub use ids::{BlockId, ContextId, GpuId, Seq, StreamId};
 pub use ledger::{OutOfMemory, Residence};
+pub use mig::{Instance, MigLayout};
 pub use node::Node;
 pub use record::{GpuRecord, ProcessRecord, Record};
 

@@ -63,7 +63,7 @@ impl Node {
 
     /// The number of a GPU's device file. It follows neither NVML's order nor CUDA's.
     pub fn minor_number(&self, gpu: GpuId) -> u32 {
-        self.config().gpus - 1 - gpu.0
+        self.config().gpus - 1 - self.config().card(gpu).0
     }
 
     /// The GPUs that this process can see, in NVML's order. A driver leaves out those whose device
@@ -74,7 +74,7 @@ impl Node {
             let file = self.0.path.with_file_name(format!("nvidia{}", self.minor_number(*gpu)));
             !File::open(file).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
         };
-        (0..self.config().gpus).map(GpuId).filter(is_permitted).collect()
+        self.config().all().filter(is_permitted).collect()
     }
 
     /// Advances the model to the present, and says who has run and who holds memory.

@@ -2,13 +2,13 @@
 
 use crate::engine::Engine;
 use crate::ledger::{Account, Ledger};
-use crate::{GpuId, Identity, Node};
+use crate::{Birth, GpuId, Node};
 
 #[derive(Clone, Debug)]
 pub struct Record {
     /// The time that the figures describe, on `CLOCK_MONOTONIC`.
     pub now_ns: u64,
-    /// In NVML's order.
+    /// In the order of [`Config::all`](crate::Config::all).
     pub gpus: Vec<GpuRecord>,
 }
 
@@ -25,7 +25,9 @@ pub struct GpuRecord {
 
 #[derive(Clone, Debug)]
 pub struct ProcessRecord {
+    /// As it knows itself.
     pub pid: u32,
+    pub birth: Birth,
     /// All the time that its work has executed: partial kernels included, switches and transfers not.
     pub run_ns: u64,
     /// Kernels that have finished. Those of a graph count when it does.
@@ -50,6 +52,7 @@ impl Record {
             let tally = account.seat.and_then(|seat| engine.tally(seat, account.gpu));
             ProcessRecord {
                 pid: account.pid,
+                birth: account.birth,
                 run_ns: totals.run_ns,
                 kernels: totals.kernels,
                 memory_bytes: account.fixed_bytes + account.managed_bytes,
@@ -62,7 +65,7 @@ impl Record {
             }
         };
         let gpus = (0..).map(GpuId).zip(&engine.gpus).map(|(id, gpu)| GpuRecord {
-            uuid: Identity::of(id).uuid_text(),
+            uuid: node.config().identity(id).uuid_text(),
             switch_ns: gpu.switch_ns,
             memory_used_bytes: ledger.used_bytes(id, node.config()),
             processes: ledger

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use simgpu::abi::Arg;
 
 use crate::status::{Result, Status};
-use crate::{device, events, sensors, system, usage};
+use crate::{device, events, mig, sensors, system, usage};
 
 fn run(handler: impl FnOnce() -> Result) -> u32 {
     catch_unwind(AssertUnwindSafe(handler))
@@ -46,8 +46,17 @@ exports! {
     nvmlDeviceGetUUID => device::uuid(device, out, capacity);
     nvmlDeviceGetPciInfo_v3 => device::pci_info(device, out);
     nvmlDeviceGetCudaComputeCapability => device::capability(device, major, minor);
-    nvmlDeviceGetComputeMode nvmlDeviceGetPersistenceMode nvmlDeviceGetDisplayActive
-        nvmlDeviceGetDisplayMode nvmlDeviceIsMigDeviceHandle => device::zero(device, out);
+    nvmlDeviceGetComputeMode => device::compute_mode(device, out);
+    nvmlDeviceGetVirtualizationMode => device::virtualization(device, out);
+    nvmlDeviceGetPersistenceMode nvmlDeviceGetDisplayActive nvmlDeviceGetDisplayMode => device::zero(device, out);
+
+    nvmlDeviceGetMigMode => mig::mode(device, current, pending);
+    nvmlDeviceGetMaxMigDeviceCount => mig::most(device, out);
+    nvmlDeviceGetMigDeviceHandleByIndex => mig::by_index(device, index, out);
+    nvmlDeviceIsMigDeviceHandle => mig::is_instance(device, out);
+    nvmlDeviceGetDeviceHandleFromMigDeviceHandle => mig::parent(device, out);
+    nvmlDeviceGetGpuInstanceId => mig::gpu_instance_id(device, out);
+    nvmlDeviceGetComputeInstanceId => mig::compute_instance_id(device, out);
 
     nvmlDeviceGetMemoryInfo => usage::memory_v1(device, out);
     nvmlDeviceGetMemoryInfo_v2 => usage::memory(device, out);
@@ -73,9 +82,9 @@ exports! {
     // Monitoring tools ask for these, and expect a refusal from a card that lacks them.
     nvmlDeviceGetFanSpeed nvmlDeviceGetPerformanceState nvmlDeviceGetClockInfo
         nvmlDeviceGetMaxClockInfo nvmlDeviceGetEncoderUtilization nvmlDeviceGetDecoderUtilization
-        nvmlDeviceGetMigMode nvmlDeviceGetMaxMigDeviceCount nvmlDeviceGetEccMode
+        nvmlDeviceGetEccMode
         nvmlDeviceGetTotalEccErrors nvmlDeviceGetDriverModel nvmlDeviceGetSerial
-        nvmlDeviceGetVirtualizationMode nvmlDeviceGetFieldValues nvmlDeviceGetBAR1MemoryInfo
+        nvmlDeviceGetFieldValues nvmlDeviceGetBAR1MemoryInfo
         nvmlDeviceValidateInforom nvmlDeviceGetConfComputeProtectedMemoryUsage
         => system::unsupported();
     // PyTorch needs these to exist before it can report that memory has run out.

@@ -3,6 +3,7 @@
 mod device;
 mod events;
 mod exports;
+mod mig;
 mod sensors;
 mod status;
 mod system;

@@ -13,6 +13,7 @@ impl Status {
     pub const UNINITIALIZED: Status = Status(1);
     pub const INVALID_ARGUMENT: Status = Status(2);
     pub const NOT_SUPPORTED: Status = Status(3);
+    pub const NO_PERMISSION: Status = Status(4);
     pub const NOT_FOUND: Status = Status(6);
     pub const INSUFFICIENT_SIZE: Status = Status(7);
     pub const DRIVER_NOT_LOADED: Status = Status(9);

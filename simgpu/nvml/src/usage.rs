@@ -6,10 +6,8 @@ use simgpu::abi::Out;
 use simgpu::{Node, ProcessRecord, now_ns};
 
 use crate::device::Device;
+use crate::mig;
 use crate::status::{Result, Status, write_list};
-
-/// The instance ids of a process that is not in a MIG instance.
-const NO_INSTANCE: [u32; 2] = [u32::MAX; 2];
 
 /// `nvmlMemory_v2_t`.
 #[repr(C)]
@@ -25,8 +23,9 @@ impl Memory {
     const VERSION: u32 = 2 << 24 | size_of::<Memory>() as u32;
 
     fn of(node: &Node, device: Device) -> Result<Memory> {
+        let gpu = device.unit(node)?;
         let (config, used) = (node.config(), device.record(node)?.memory_used_bytes);
-        let (total, reserved) = (config.memory_bytes, config.reserved_bytes());
+        let (total, reserved) = (config.total_bytes(gpu), config.reserved_bytes(gpu));
         Ok(Memory {
             version: Memory::VERSION,
             total,
@@ -60,12 +59,11 @@ pub struct Process<Instance> {
 
 fn list<I: Copy>(node: &Node, device: Device, instance: I) -> Result<Vec<Process<I>>> {
     let listed = device.record(node)?.processes.into_iter().filter(|process| process.contexts > 0);
-    let entry = |process: ProcessRecord| Process {
-        pid: process.pid,
-        used_bytes: process.memory_bytes - process.managed_bytes,
-        instance,
+    let entry = |process: ProcessRecord| {
+        let used_bytes = process.memory_bytes - process.managed_bytes;
+        Some(Process { pid: process.birth.translate(process.pid)?, used_bytes, instance })
     };
-    Ok(listed.map(entry).collect())
+    Ok(listed.filter_map(entry).collect())
 }
 
 pub fn processes_v1(node: &Node, device: Device, count: Out<u32>, out: Out<Process<()>>) -> Result {
@@ -78,12 +76,12 @@ pub fn processes(
     count: Out<u32>,
     out: Out<Process<[u32; 2]>>,
 ) -> Result {
-    write_list(out, count, list(node, device, NO_INSTANCE)?)
+    write_list(out, count, list(node, device, mig::ids(node, device.unit(node)?))?)
 }
 
 /// Nothing here draws or uses MPS.
 pub fn no_processes(node: &Node, device: Device, count: Out<u32>) -> Result {
-    device.gpu(node)?;
+    device.unit(node)?;
     count.set(0)
 }
 
@@ -91,13 +89,22 @@ fn percent(node: &Node, sampled_ns: u64) -> u32 {
     (sampled_ns as f64 * 100.0 / node.config().sample.as_nanos() as f64).round() as u32
 }
 
-/// The GPU's utilisation in the last complete sample.
+/// The card's utilisation in the last complete sample. In MIG mode it is the mean of its instances'.
 pub fn busy_percent(node: &Node, device: Device) -> Result<u32> {
-    Ok(percent(node, device.record(node)?.processes.iter().map(|it| it.sampled_ns).sum()))
+    let (card, config) = (device.gpu(node)?, node.config());
+    let units = config.all().zip(node.record().gpus).filter(|(gpu, _)| config.card(*gpu) == card);
+    let busy: Vec<u64> =
+        units.map(|(_, it)| it.processes.iter().map(|it| it.sampled_ns).sum()).collect();
+    Ok(percent(node, busy.iter().sum::<u64>() / busy.len() as u64))
+}
+
+fn require_no_mig(node: &Node, device: Device) -> Result {
+    node.config().instance(device.gpu(node)?).map_or(Ok(()), |_| Err(Status::NOT_SUPPORTED))
 }
 
 /// The second figure is for memory traffic, which is not modelled.
 pub fn utilisation(node: &Node, device: Device, out: Out<[u32; 2]>) -> Result {
+    require_no_mig(node, device)?;
     out.set([busy_percent(node, device)?, 0])
 }
 
@@ -124,6 +131,7 @@ pub fn samples(
     count: Out<u32>,
     seen_us: u64,
 ) -> Result {
+    require_no_mig(node, device)?;
     let (processes, unix_us) = (device.record(node)?.processes, sample_time_us(node));
     let sample = |process: &ProcessRecord| Sample {
         pid: process.pid,

@@ -2,8 +2,6 @@
 
 use std::fs;
 
-use serde_json::Value;
-
 use super::{Machine, eventually, tools};
 
 pub struct Cluster(Machine);
@@ -79,21 +77,6 @@ impl Cluster {
     pub fn cancel_all(&self) {
         self.run("scancel --user user1; scancel --user user2").ok();
         eventually(|| self.run("squeue --noheader").ok(), String::is_empty);
-    }
-
-    /// Every job's row in gpool's status.
-    pub fn jobs(&self) -> Vec<Value> {
-        let status = self.run("gpoolctl status --json").json();
-        status["gpus"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .flat_map(|gpu| gpu["jobs"].as_array().unwrap().clone())
-            .collect()
-    }
-
-    pub fn job(&self, id: &str) -> Value {
-        self.jobs().into_iter().find(|job| job["id"] == id).unwrap_or_default()
     }
 
     /// Waits until a job's kernels run, and gives their process.

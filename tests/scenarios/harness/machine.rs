@@ -8,6 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use serde_json::Value;
+use simgpu::ProcessRecord;
 
 use super::{Finished, Running, eventually, take_turn, tools};
 
@@ -63,7 +64,7 @@ impl Machine {
         has_all
     }
 
-    pub(super) fn boot(hierarchy: Option<&str>, gpus: u32) -> Self {
+    pub fn boot(hierarchy: Option<&str>, gpus: u32) -> Self {
         assert!(nix::unistd::geteuid().is_root(), "`make test-system` needs root");
         let (turn, folder) =
             (take_turn(true), tempfile::Builder::new().prefix("box").tempdir().unwrap());
@@ -120,6 +121,22 @@ impl Machine {
         format!("/share/{}", name.display())
     }
 
+    /// Brings in a folder that `tests/system/fetch` has fetched, as `/share/NAME`.
+    pub fn bring_fetched(&self, name: &str) {
+        let copy = r#"cp -al "$0" "$1" 2>/dev/null || { rm -rf "$1" && cp -a "$0" "$1"; }"#;
+        let mut command = Command::new("sh");
+        Finished::of(
+            command.args(["-c", copy]).arg(tools::fetched(name)).arg(self.share().join(name)),
+        )
+        .ok();
+    }
+
+    /// Makes `/tmp/image`, which has glibc 2.17 and the load, and makes the driver one that runs there.
+    pub fn make_image(&self) {
+        self.bring_fetched("glibc");
+        self.run(&self.bring(&tools::workspace().join("tests/containers/image"))).ok();
+    }
+
     pub fn drop_in(&self, name: &str, settings: &str) {
         let folder = "/etc/systemd/system/gpoold.service.d";
         self.run(&format!(
@@ -157,6 +174,21 @@ impl Machine {
         (job, pid)
     }
 
+    /// Every job's row in gpool's status.
+    pub fn jobs(&self) -> Vec<Value> {
+        let status = self.run("gpoolctl status --json").json();
+        status["gpus"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .flat_map(|gpu| gpu["jobs"].as_array().unwrap().clone())
+            .collect()
+    }
+
+    pub fn job(&self, id: &str) -> Value {
+        self.jobs().into_iter().find(|job| job["id"] == id).unwrap_or_default()
+    }
+
     /// The first GPU's status.
     pub fn status(&self) -> Value {
         self.run("gpoolctl status --json").json()["gpus"][0].clone()
@@ -164,14 +196,28 @@ impl Machine {
 
     #[track_caller]
     pub fn expect_split(&self, expected: &[(u32, f64)]) {
+        self.expect_parts(expected, |pid, process| process.pid == *pid);
+    }
+
+    /// For processes whose pids may be the same. Each is known by the whole GiB that it holds.
+    #[track_caller]
+    pub fn expect_split_by_memory(&self, expected: &[(u64, f64)]) {
+        self.expect_parts(expected, |gib, process| {
+            !process.exited && process.memory_bytes >> 30 == *gib
+        });
+    }
+
+    #[track_caller]
+    fn expect_parts<K>(&self, expected: &[(K, f64)], is: fn(&K, &ProcessRecord) -> bool) {
+        let snapshot =
+            || expected.iter().map(|(key, _)| self.ran_by(|it| is(key, it))).collect::<Vec<_>>();
         let window = || {
-            let before: Vec<_> = expected.iter().map(|(pid, _)| self.ran(*pid)).collect();
+            let before = snapshot();
             thread::sleep(Duration::from_secs(1));
-            let part = |((pid, _), (ran, at)): (&(u32, f64), (f64, f64))| {
-                let (later, now) = self.ran(*pid);
-                100.0 * (later - ran) / (now - at)
-            };
-            expected.iter().zip(before).map(part).collect::<Vec<_>>()
+            let parts = before.into_iter().zip(snapshot());
+            parts
+                .map(|((ran, at), (later, now))| 100.0 * (later - ran) / (now - at))
+                .collect::<Vec<_>>()
         };
         eventually(window, |got| {
             got.iter().zip(expected).all(|(got, (_, it))| (got - it).abs() <= 3.0)
@@ -190,9 +236,12 @@ impl Machine {
 
     /// How long a process has run, and the time.
     pub(super) fn ran(&self, pid: u32) -> (f64, f64) {
+        self.ran_by(|process| process.pid == pid)
+    }
+
+    fn ran_by(&self, is: impl Fn(&ProcessRecord) -> bool) -> (f64, f64) {
         let record = self.gpu.record();
-        let own =
-            record.gpus.iter().flat_map(|gpu| &gpu.processes).filter(|process| process.pid == pid);
+        let own = record.gpus.iter().flat_map(|gpu| &gpu.processes).filter(|process| is(process));
         (own.map(|process| process.run_ns as f64).sum(), record.now_ns as f64)
     }
 

@@ -26,7 +26,7 @@ pub fn start(
     request.name.as_deref().map(check_name).transpose()?;
     let terms = config.terms(choice)?;
 
-    let mut all = local::gpus().map(|driver| driver.gpus).unwrap_or_default();
+    let mut all = local::units().map(|driver| driver.gpus).unwrap_or_default();
     all.sort_by_key(|gpu| Reverse(gpu.free));
     let find = |name: &String| {
         let found = all.iter().find(|gpu| names_gpu(name, gpu.index, &gpu.uuid));

@@ -19,7 +19,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::args::OrNone;
 use crate::client::Client;
-use crate::embedded;
+use crate::{apptainer, embedded};
 
 const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
 
@@ -88,16 +88,23 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let uuids: Vec<_> = job.places.iter().map(|place| place.gpu_uuid.as_str()).collect();
     let limits =
         job.places.iter().filter_map(|place| Some((&*place.gpu_uuid, place.memory_limit_bytes?)));
+    let mut own = vec![
+        ("GPOOL_JOB", job.id.clone()),
+        (gpool_wire::env::MEMORY_LIMITS, gpool_wire::env::write_limits(limits)),
+        (gpool_wire::env::REQUEST, asked.to_string()),
+        (gpool_wire::env::WARNED, if is_alone { "1" } else { "" }.into()),
+    ];
+    own.extend((!uuids.is_empty()).then(|| (VISIBLE, uuids.join(","))));
+    let inside: Vec<_> = own.iter().map(|(name, value)| (*name, Some(value.into()))).collect();
+    // The job may change its working folder.
+    let socket = std::path::absolute(client.socket())?;
+    let for_apptainer = apptainer::variables(&shim, &socket, &inside).into_iter();
     let error = Command::new(program)
         .args(&args.command[1..])
         .env("LD_PRELOAD", embedded::prepended("LD_PRELOAD", &shim))
-        .envs((!uuids.is_empty()).then(|| (VISIBLE, uuids.join(","))))
-        .env("GPOOL_JOB", &job.id)
-        .env(gpool_wire::env::MEMORY_LIMITS, gpool_wire::env::write_limits(limits))
-        .env(gpool_wire::env::REQUEST, asked.to_string())
-        .env(gpool_wire::env::WARNED, if is_alone { "1" } else { "" })
-        // The job may change its working folder.
-        .env(gpool_wire::env::SOCKET, std::path::absolute(client.socket())?)
+        .env(gpool_wire::env::SOCKET, socket)
+        .envs(own)
+        .envs(for_apptainer.filter_map(|(name, value)| Some((name, value?))))
         .exec();
     Ok(super::cannot_run(program, &error))
 }

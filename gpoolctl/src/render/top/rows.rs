@@ -45,7 +45,10 @@ impl Layout {
         let sensors: Vec<_> =
             heat.into_iter().chain(gpu.power_watts.map(|it| format!("{it:.0}W"))).collect();
         // Its name takes the place of the first four columns, and its time that of the next two.
-        let name = printable(gpu.name.trim_start_matches("NVIDIA "));
+        let name = match &gpu.mig {
+            Some(mig) => printable(&format!("MIG {} on card {}", mig.profile, mig.card)),
+            None => printable(gpu.name.trim_start_matches("NVIDIA ")),
+        };
         let title = fit(&format!("GPU {} {name}", gpu.index), self.job + self.user + BAR + 9);
         let history = sparkline(&gpu.history, self.history, self.is_ascii);
         format!("{title} {busy:>5} busy {memory:>9} {history} {}", sensors.join(" "))

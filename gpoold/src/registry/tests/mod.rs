@@ -84,7 +84,7 @@ fn open(folder: &Path, store: &str, gpus: u32) -> Registry {
     let config = Config::load(Some(&folder.join("config"))).unwrap();
     let engine = Engine::new(std::sync::mpsc::sync_channel(1).0).unwrap();
     let store = Store::open(&folder.join(store)).unwrap();
-    let mut registry = Registry::new(config, store, engine, folder.join("n"), Some(folder.into()));
+    let mut registry = Registry::new(config, store, engine, Vec::new(), Some(folder.into()));
     registry.observe(Reading { gpus: (0..gpus).map(seen).collect(), trouble: vec![] });
     registry
 }
@@ -113,9 +113,8 @@ fn seen(index: u32) -> Seen {
     let card = Card {
         index,
         uuid: format!("GPU-{index}"),
-        name: String::new(),
         memory_total: 16 * GIB + (256 << 20),
-        memory_reserved: 0,
+        ..Card::default()
     };
     Seen { card, sample: Sample::default(), faults: vec![], released: false }
 }

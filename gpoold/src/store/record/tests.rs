@@ -62,7 +62,7 @@ fn the_released_record_of_a_slurm_job_is_read_whole() {
 
 #[test]
 fn the_released_record_of_a_job_in_a_group_is_read_whole() {
-    let more = r#","group":"g","firm":true,"active_at":{"GPU-a":3},
+    let more = r#","group":"g","firm":true,"container":4,"active_at":{"GPU-a":3},
         "expiries":[{"at":1,"share":0.123457,"granted":null,"firm":false},null],
         "stretches":[[0,"","",null,0,"GPU-a",0,0,2,0,0,0,0]]}"#;
     let text = RELEASED.strip_suffix('}').unwrap().to_owned() + more;
@@ -71,6 +71,7 @@ fn the_released_record_of_a_job_in_a_group_is_read_whole() {
     let job = Job {
         group: Some("g".into()),
         firm: true,
+        container: Some(4),
         active_at: [("GPU-a".into(), 3)].into(),
         expiries: Expiries { by_admin: Some(expiry), by_owner: None },
         stretches: [("GPU-a".into(), stretch)].into(),

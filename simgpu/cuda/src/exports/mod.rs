@@ -56,7 +56,8 @@ exports! { locked CONTEXTS:
     cuDeviceGet 2000 => device::get(out, ordinal);
     cuDeviceGetCount 2000 => device::count(out);
     cuDeviceGetName 2000 => device::name(out, capacity, device);
-    cuDeviceGetUuid 9020, cuDeviceGetUuid_v2 11040 => device::uuid(out, device);
+    cuDeviceGetUuid 9020 => device::card_uuid(out, device);
+    cuDeviceGetUuid_v2 11040 => device::uuid(out, device);
     cuDeviceGetPCIBusId 4010 => device::pci_address(out, capacity, device);
     cuDeviceGetByPCIBusId 4010 => device::by_pci_address(out, address);
     cuDeviceTotalMem_v2 3020 => device::total_memory(out, device);

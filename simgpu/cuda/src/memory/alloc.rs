@@ -33,7 +33,7 @@ impl Call {
 pub fn info(call: &mut Call, free: Out<u64>, total: Out<u64>) -> Result {
     let gpu = call.current_gpu()?;
     free.offer(call.client.free_bytes(gpu));
-    total.offer(call.client.config().usable_bytes());
+    total.offer(call.client.config().usable_bytes(gpu));
     Ok(())
 }
 

@@ -62,7 +62,7 @@ words!(Engine { quiet_until_ns, now_ns, gpus, lanes, tallies, finished });
 
 impl Engine {
     pub fn new(config: &Config, now_ns: u64) -> Engine {
-        let gpus = (0..config.gpus).map(|index| Gpu::new(GpuId(index))).collect();
+        let gpus = config.all().map(Gpu::new).collect();
         Engine { now_ns, gpus, ..Engine::default() }
     }
 

@@ -1,0 +1,72 @@
+//! The containers' grants, in the folder that the daemon follows.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use gpool_wire::container::{self, Container, GRANTS};
+use gpool_wire::grant::{self, FOLDER, Grant};
+
+use crate::slices::{Holding, Offer};
+
+pub fn prepare() -> anyhow::Result<()> {
+    for (folder, mode) in [(FOLDER, 0o755), (GRANTS, 0o700)] {
+        fs::create_dir_all(folder)
+            .and_then(|()| fs::set_permissions(folder, Permissions::from_mode(mode)))
+            .with_context(|| format!("cannot write in {folder}, as only root can"))?;
+    }
+    Ok(())
+}
+
+/// Ordinary users can reserve nothing on these.
+pub fn list_gpus(offers: &[Offer]) -> anyhow::Result<()> {
+    let list: String = offers.iter().map(|offer| format!("{}\n", offer.uuid)).collect();
+    replace(&Path::new(FOLDER).join(grant::GPUS), &list)
+}
+
+pub fn all() -> anyhow::Result<Vec<(Holding, Grant)>> {
+    let grants =
+        Grant::read_all(Path::new(FOLDER)).with_context(|| format!("cannot read {FOLDER}"))?;
+    Ok(grants
+        .into_iter()
+        .filter_map(|it| Some((Holding::of_mount(it.mount.as_ref()?)?, it)))
+        .collect())
+}
+
+pub fn put(holding: &Holding, grant: &Grant) -> anyhow::Result<()> {
+    paths(holding).iter().try_for_each(|path| replace(path, &grant.to_string()))
+}
+
+pub fn remove(holding: &Holding) {
+    paths(holding).iter().for_each(|path| drop(fs::remove_file(path)));
+}
+
+/// Whether any process is in the container. It must be able to see the host's processes.
+pub fn is_in_use(holding: &Holding) -> bool {
+    let own = Some(Container::Granted(holding.mount()));
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .any(|pid| container::of(pid) == own)
+}
+
+/// The copy that the container mounts, and the one that the daemon reads.
+fn paths(holding: &Holding) -> [PathBuf; 2] {
+    let mount = holding.mount();
+    [
+        Path::new(GRANTS).join(&mount),
+        Path::new(FOLDER).join(format!("{mount}.{}", grant::EXTENSION)),
+    ]
+}
+
+fn replace(path: &Path, text: &str) -> anyhow::Result<()> {
+    let write = || -> io::Result<()> {
+        let mut draft = tempfile::NamedTempFile::new_in(GRANTS)?;
+        draft.write_all(text.as_bytes())?;
+        draft.as_file().set_permissions(Permissions::from_mode(0o644))?;
+        Ok(draft.persist(path).map(drop)?)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}

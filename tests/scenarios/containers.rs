@@ -1,0 +1,132 @@
+//! Real Apptainer and podman, with the simulated GPU and the load inside an image that has glibc 2.17.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::harness::{Cluster, MIB, Machine, eventually, tools};
+
+/// 16 GiB, less the driver's reserve and the headroom.
+const USABLE: u64 = 15800 * MIB;
+
+#[test]
+#[ignore = "needs root, and what `make test-system` builds"]
+fn a_job_keeps_its_terms_inside_apptainer_under_run_and_under_slurm() {
+    let cluster = Cluster::new("", "/share/adopt");
+    cluster.make_image();
+    cluster.bring_fetched("apptainer");
+    // The simulated driver's file stands in for the device files that --nv brings.
+    let site = "export PATH=$PATH:/share/apptainer/bin APPTAINER_BIND=/share APPTAINERENV_SIMGPU_NODE=/share/node";
+    let inside = |options: &str, load: &str| {
+        format!("apptainer exec --nv {options} /tmp/image gpoolctl burn {load}")
+    };
+    let run =
+        |terms: &str, command: &str| format!("{site}; exec gpoolctl run {terms} -- {command}");
+
+    let a = cluster.start_as(
+        "user1",
+        &run("--name a --gpu 1 --share 15% --memory 2G", &inside("--cleanenv", "--allocate 1G")),
+    );
+    let b = cluster.start_as(
+        "user2",
+        &run("--name b --gpu 1 --share 45%", &inside("--containall", "--allocate 2G")),
+    );
+    cluster.expect_split_by_memory(&[(1, 24.5), (2, 73.5)]);
+    cluster
+        .run("systemctl restart gpoold && gpoolctl set-share a 45% && gpoolctl set-share b 15%")
+        .ok();
+    cluster.expect_split_by_memory(&[(1, 73.5), (2, 24.5)]);
+    for options in ["", "--cleanenv"] {
+        cluster
+            .run_as("user1", &run("--memory 2G", &inside(options, "--allocate 2G")))
+            .refused("the job's memory limit is 2 GiB");
+    }
+    let writes = "sh -c 'cp -r /tmp/image ~/own && apptainer exec --writable ~/own true'";
+    cluster.run_as("user1", &run("", writes)).ok();
+    drop((a, b));
+
+    let script =
+        |load| format!("export PATH=$PATH:/share/apptainer/bin APPTAINER_BIND=/share\n{load}");
+    let sim = "--cleanenv --env SIMGPU_NODE=/share/node";
+    let greedy =
+        format!("{} || true\n{}", inside(sim, "--allocate 5G"), inside(sim, "--allocate 3G"));
+    let small = cluster.submit("user1", "--gres shard:30", &script(greedy));
+    cluster.submit(
+        "user2",
+        "--gres shard:70",
+        &script(format!("srun {}", inside(sim, "--allocate 4G"))),
+    );
+    cluster.expect_output(&small, "the job's memory limit is 4.62 GiB");
+    cluster.expect_split_by_memory(&[(3, 29.5), (4, 69.0)]);
+    assert_eq!(cluster.job(&small)["unenforced"], json!([]));
+}
+
+#[test]
+#[ignore = "needs root, and what `make test-system` builds"]
+fn podman_takes_a_slice_by_name_beside_nvidias_device() {
+    let machine = Machine::new();
+    machine.make_image();
+    let podman = machine.bring(&tools::workspace().join("tests/containers/podman"));
+    let mount =
+        |from: &str, to: &str| json!({"hostPath": from, "containerPath": to, "options": ["bind"]});
+    let edits = json!({"env": ["SIMGPU_NODE=/share/node"], "mounts": [
+        mount("/usr/lib/libcuda.so.1", "/lib64/libcuda.so.1"),
+        mount("/share/node", "/share/node"),
+    ]});
+    let nvidias = json!({"cdiVersion": "0.5.0", "kind": "nvidia.com/gpu", "devices": [{"name": "0", "containerEdits": edits}]});
+    fs::write(machine.share().join("nvidia.json"), nvidias.to_string()).unwrap();
+    machine.configure("[profiles.most]\nshare = '75%'\nmemory = '8G'\n[profiles.'not for CDI']");
+    let generated = machine.run(
+        "gpoolctl cdi generate --output /etc/cdi/gpool.json && cp /share/nvidia.json /etc/cdi",
+    );
+    assert!(
+        generated.status.success() && generated.stderr.contains("\"not for CDI\" is left out"),
+        "{generated:?}"
+    );
+    machine
+        .run(&format!(
+            "tar -C /tmp/image -cf /tmp/tar . && {podman} import /tmp/tar localhost/load"
+        ))
+        .ok();
+
+    let start = |options: &str, command: &str| {
+        let devices = "--device nvidia.com/gpu=0 --device gpool/slice";
+        let id = machine
+            .run(&format!("{podman} run --detach {devices}={options} localhost/load {command}"))
+            .ok();
+        id[..12].to_owned()
+    };
+    let exec = |what: &str| machine.run(&format!("{podman} exec {what}"));
+    let a = start(
+        "quarter --user 1001 --env LD_PRELOAD= --env GPOOL_SOCKET=/absent",
+        "gpoolctl burn --allocate 1G",
+    );
+    let b = start("most", "gpoolctl burn --allocate 2G");
+    machine.expect_split_by_memory(&[(1, 24.5), (2, 73.5)]);
+    let record = machine.gpu.record();
+    assert_eq!(record.gpus[0].processes.iter().map(|it| it.pid).collect::<Vec<_>>(), [1, 1]);
+    assert_eq!(machine.job(&a)["memory_limit_bytes"], USABLE / 4);
+    assert_eq!(machine.status()["unmanaged"], json!([]));
+
+    // It would fit in a slice of its own.
+    let too_much = format!("--user 0 {a} gpoolctl burn --for 1ms --allocate 3G");
+    exec(&too_much).refused("the job's memory limit is 3.85 GiB, and it holds 1.");
+    exec(&format!("{b} gpoolctl set-share {b} 100%")).refused("gpoold");
+
+    machine.run("systemctl stop gpoold.socket gpoold").ok();
+    machine.expect_split_by_memory(&[(1, 49.0), (2, 49.0)]);
+    exec(&format!("{a} gpoolctl burn --for 1ms --allocate 4G"))
+        .refused("the job's memory limit is 3.85 GiB");
+    machine.run("systemctl start gpoold").ok();
+    machine.expect_split_by_memory(&[(1, 24.5), (2, 73.5)]);
+
+    // Its terms last while nothing in it uses CUDA.
+    machine.run(&format!("{podman} kill {a}")).ok();
+    let c = start("quarter", "sleep inf");
+    let burn = format!("{c} gpoolctl burn --for 1ms --json");
+    exec(&burn).quiet();
+    machine.run(&format!("gpoolctl set-memory {c} 1G")).quiet();
+    assert_eq!(exec(&burn).json()["memory_total_bytes"], 1 << 30);
+    machine.run(&format!("{podman} kill --all")).ok();
+    eventually(|| machine.jobs(), Vec::is_empty);
+}

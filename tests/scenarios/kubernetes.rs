@@ -1,0 +1,124 @@
+//! The device plugin, from the shipped manifest and Containerfile, under a real kubelet and API server.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::harness::{MIB, Machine, eventually, tools};
+
+const QUARTER: u64 = 15800 * MIB / 4;
+
+/// With no scheduler, pod network or registry.
+fn create(machine: &Machine, namespace: &str, name: &str, mut spec: Value) {
+    (spec["nodeName"], spec["hostNetwork"]) = (json!("node1"), json!(true));
+    spec["terminationGracePeriodSeconds"] = json!(0);
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": namespace}, "spec": spec});
+    fs::write(machine.share().join("pod.json"), pod.to_string()).unwrap();
+    machine.run("kubectl create --filename /share/pod.json").ok();
+}
+
+fn container(name: &str, slices: u32, script: &str) -> Value {
+    json!({
+        "name": name, "image": "localhost/load:1", "imagePullPolicy": "Never", "command": ["sh", "-c", script],
+        "resources": {"limits": {"nvidia.com/gpu": slices}},
+        "volumeMounts": [{"name": "share", "mountPath": "/share"}],
+    })
+}
+
+fn pod(container: Value) -> Value {
+    let volumes = json!([{"name": "share", "hostPath": {"path": "/share"}}]);
+    json!({"containers": [container], "volumes": volumes, "restartPolicy": "Never"})
+}
+
+#[test]
+#[ignore = "needs root, and what `make test-system` builds"]
+fn pods_get_the_slices_that_they_ask_for_and_no_more() {
+    let machine = Machine::boot(None, 2);
+    machine.load_driver();
+    machine.install();
+    machine.make_image();
+    machine.bring_fetched("kubernetes");
+    for file in ["kubernetes/Containerfile", "kubernetes/daemonset.yaml", "tests/containers/podman"]
+    {
+        machine.bring(&tools::workspace().join(file));
+    }
+    let up = machine.share().join("up");
+    fs::copy(tools::workspace().join("tests/containers/kubernetes"), up).unwrap();
+    machine.run("/share/up && kubectl label node node1 gpool=enabled && kubectl create namespace vision").ok();
+
+    // No controller runs, so the DaemonSet's pod is made here.
+    let set = machine.run("kubectl create --filename /share/daemonset.yaml --output json").json();
+    let mut plugin = set["spec"]["template"]["spec"].clone();
+    plugin["containers"][0]["image"] = json!("localhost/plugin:1");
+    create(&machine, "kube-system", "plugin", plugin);
+    let expect = |what: &str, words: &str| {
+        let look = || machine.run(&format!("kubectl get {what}")).stdout;
+        eventually(look, |seen| seen.contains(words));
+    };
+    let expect_slices = |count: u32| {
+        expect(
+            r"node node1 --output 'jsonpath=<{.status.allocatable.nvidia\.com/gpu}>'",
+            &format!("<{count}>"),
+        );
+    };
+    let said = |file: &str| fs::read_to_string(machine.share().join(file)).unwrap_or_default();
+    expect_slices(8);
+
+    let greedy = "gpoolctl burn --allocate 4G 2>/share/greedy; exec gpoolctl burn --allocate 1G";
+    let mut small = pod(container("main", 1, greedy));
+    let lies = [
+        ("LD_PRELOAD", ""),
+        ("GPOOL_SOCKET", "/absent"),
+        ("GPOOL_MEMORY_LIMITS", ""),
+        ("GPOOL_REQUEST", "mark=300000000000000 share=100%"),
+    ];
+    small["containers"][0]["env"] =
+        lies.map(|(name, value)| json!({"name": name, "value": value})).into();
+    create(&machine, "vision", "small", small);
+    eventually(
+        || said("greedy"),
+        |said| {
+            said.contains("limit is 3.85 GiB") && said.contains("Ask for more of nvidia.com/gpu")
+        },
+    );
+    let mut large = pod(container("train", 3, "exec gpoolctl burn --allocate 2G"));
+    large["initContainers"] =
+        json!([container("prepare", 2, "gpoolctl burn --for 1ms --json >/share/init")]);
+    large["securityContext"] = json!({"runAsUser": 1001});
+    create(&machine, "default", "large", large);
+    machine.expect_split_by_memory(&[(1, 24.5), (2, 73.5)]);
+    assert!(said("init").contains(&(2 * QUARTER).to_string()), "{}", said("init"));
+    let terms =
+        |job: &Value| json!([job["id"], job["group"], job["share"], job["memory_limit_bytes"]]);
+    let both = [
+        json!(["default/large/train", "default", 0.75, 3 * QUARTER]),
+        json!(["vision/small/main", "vision", 0.25, QUARTER]),
+    ];
+    assert_eq!(machine.jobs().iter().map(terms).collect::<Vec<_>>(), both);
+
+    let record = machine.gpu.record();
+    let full = &record.gpus.iter().find(|gpu| gpu.memory_used_bytes > 0).unwrap().uuid;
+    let stray = format!("CUDA_VISIBLE_DEVICES={full} gpoolctl burn 2>/share/stray; sleep inf");
+    create(&machine, "default", "stray", pod(container("main", 2, &stray)));
+    eventually(
+        || said("stray"),
+        |said| said.contains("Kubernetes did not give this container GPU"),
+    );
+
+    machine.run("systemctl restart test-kubelet gpoold").ok();
+    let log = || machine.run("cat /var/log/pods/kube-system_plugin_*/plugin/*.log").stdout;
+    eventually(log, |log| log.matches("registered nvidia.com/gpu").count() >= 2);
+    expect_slices(8);
+    machine.expect_split_by_memory(&[(1, 24.5), (2, 73.5)]);
+
+    // Three slices are free, but on two GPUs.
+    machine.run("kubectl delete pod --namespace vision small").ok();
+    eventually(|| machine.job("vision/small/main"), Value::is_null);
+    create(&machine, "default", "split", pod(container("main", 3, "true")));
+    expect("pod split --output 'jsonpath={.status.message}'", "no GPU on this node has 3 free");
+
+    machine.gpu.raise_xid(machine.gpu.permitted_gpus()[1], 79).unwrap();
+    expect_slices(4);
+    machine.run("gpoolctl undrain 1").ok();
+    expect_slices(8);
+}
