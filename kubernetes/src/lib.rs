@@ -99,7 +99,12 @@ struct Trouble(Option<String>);
 
 impl Trouble {
     fn note(&mut self, result: anyhow::Result<()>) {
-        let failure = result.err().map(|error| format!("{error:#}"));
+        // Each layer of a transport's error repeats the one below.
+        let describe = |error: anyhow::Error| match error.source() {
+            Some(_) => format!("{error}: {}", error.root_cause()),
+            None => error.to_string(),
+        };
+        let failure = result.err().map(describe);
         if let Some(failure) = failure.as_ref().filter(|_| failure != self.0) {
             eprintln!("{failure}");
         }

@@ -18,18 +18,23 @@ fn a_job_keeps_its_terms_inside_apptainer_under_run_and_under_slurm() {
     // The simulated driver's file stands in for the device files that --nv brings.
     let site = "export PATH=$PATH:/share/apptainer/bin APPTAINER_BIND=/share APPTAINERENV_SIMGPU_NODE=/share/node";
     let inside = |options: &str, load: &str| {
-        format!("apptainer exec --nv {options} /tmp/image gpoolctl burn {load}")
+        format!("apptainer exec --nv {options} /tmp/built gpoolctl burn {load}")
     };
     let run =
         |terms: &str, command: &str| format!("{site}; exec gpoolctl run {terms} -- {command}");
 
+    let build = "/share/apptainer/bin/apptainer build --sandbox /tmp/built /tmp/image";
+    cluster.run_as("user1", &format!("gpoolctl run -- {build} && chmod -R a+rX /tmp/built")).ok();
     let a = cluster.start_as(
         "user1",
         &run("--name a --gpu 1 --share 15% --memory 2G", &inside("--cleanenv", "--allocate 1G")),
     );
     let b = cluster.start_as(
         "user2",
-        &run("--name b --gpu 1 --share 45%", &inside("--containall", "--allocate 2G")),
+        &run(
+            "--name b --gpu 1 --share 45%",
+            &inside("--contain --ipc --cleanenv", "--allocate 2G"),
+        ),
     );
     cluster.expect_split_by_memory(&[(1, 24.5), (2, 73.5)]);
     cluster
@@ -41,7 +46,7 @@ fn a_job_keeps_its_terms_inside_apptainer_under_run_and_under_slurm() {
             .run_as("user1", &run("--memory 2G", &inside(options, "--allocate 2G")))
             .refused("the job's memory limit is 2 GiB");
     }
-    let writes = "sh -c 'cp -r /tmp/image ~/own && apptainer exec --writable ~/own true'";
+    let writes = "apptainer exec --writable /tmp/built true";
     cluster.run_as("user1", &run("", writes)).ok();
     drop((a, b));
 
@@ -96,7 +101,8 @@ fn podman_takes_a_slice_by_name_beside_nvidias_device() {
             .ok();
         id[..12].to_owned()
     };
-    let exec = |what: &str| machine.run(&format!("{podman} exec {what}"));
+    let exec =
+        |what: &str| machine.run(&format!("{podman} exec --env SIMGPU_NODE=/share/node {what}"));
     let a = start(
         "quarter --user 1001 --env LD_PRELOAD= --env GPOOL_SOCKET=/absent",
         "gpoolctl burn --allocate 1G",

@@ -64,6 +64,15 @@ fn pods_get_the_slices_that_they_ask_for_and_no_more() {
     let said = |file: &str| fs::read_to_string(machine.share().join(file)).unwrap_or_default();
     expect_slices(8);
 
+    let report = |file: &str| format!("gpoolctl burn --for 1ms --json >/share/{file}");
+    let mut staged = pod(container("main", 3, &report("main")));
+    staged["initContainers"] = json!([container("prepare", 2, &report("init"))]);
+    create(&machine, "default", "staged", staged);
+    for (file, slices) in [("init", 2), ("main", 3)] {
+        eventually(|| said(file), |said| said.contains(&(slices * QUARTER).to_string()));
+    }
+    eventually(|| machine.jobs(), Vec::is_empty);
+
     let greedy = "gpoolctl burn --allocate 4G 2>/share/greedy; exec gpoolctl burn --allocate 1G";
     let mut small = pod(container("main", 1, greedy));
     let lies = [
@@ -82,12 +91,9 @@ fn pods_get_the_slices_that_they_ask_for_and_no_more() {
         },
     );
     let mut large = pod(container("train", 3, "exec gpoolctl burn --allocate 2G"));
-    large["initContainers"] =
-        json!([container("prepare", 2, "gpoolctl burn --for 1ms --json >/share/init")]);
     large["securityContext"] = json!({"runAsUser": 1001});
     create(&machine, "default", "large", large);
     machine.expect_split_by_memory(&[(1, 24.5), (2, 73.5)]);
-    assert!(said("init").contains(&(2 * QUARTER).to_string()), "{}", said("init"));
     let terms =
         |job: &Value| json!([job["id"], job["group"], job["share"], job["memory_limit_bytes"]]);
     let both = [

@@ -1,10 +1,8 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, anyhow};
-use gpool_config::Choice;
+use anyhow::Context;
 use gpool_wire::container::{self, PRELOAD, PROFILES};
-use gpool_wire::env;
 use serde_json::{Value, json};
 
 use crate::installation::{self, Content};
@@ -29,27 +27,17 @@ pub fn run(Args::Generate { output, .. }: Args) -> anyhow::Result<()> {
          `sudo gpoolctl install`",
     )?;
     let (libraries, config) = (libraries.display().to_string(), local::config()?);
-    let gpus = local::units()
-        .map_err(|why| anyhow!("NVML does not list the GPUs: {why}. Check `nvidia-smi`"))?
-        .gpus;
 
     let mut devices = Vec::new();
     for name in config.profile_names() {
-        if !is_device_name(name) {
+        if !container::is_device_name(name) {
             eprintln!(
                 "gpoolctl: warning: the profile {name:?} is left out: CDI takes only letters and digits, with -_. between them"
             );
             continue;
         }
-        let memory =
-            config.terms(&Choice { profile: Some(name.into()), ..Choice::default() })?.memory;
-        let limits =
-            gpus.iter().filter_map(|gpu| Some((&*gpu.uuid, memory?.bytes(gpu.usable(&config)))));
-        let edits = json!({
-            "env": [format!("{}={}", env::MEMORY_LIMITS, env::write_limits(limits))],
-            "mounts": [mount(&format!("{libraries}/{PRELOAD}"), &format!("{PROFILES}/{name}"))],
-        });
-        devices.push(json!({"name": name, "containerEdits": edits}));
+        let mark = mount(&format!("{libraries}/{PRELOAD}"), &format!("{PROFILES}/{name}"));
+        devices.push(json!({"name": name, "containerEdits": {"mounts": [mark]}}));
     }
     let mounts = container::mounts(&libraries).map(|(from, to)| mount(&from, to));
     let spec = json!({"cdiVersion": "0.5.0", "kind": "gpool/slice", "devices": devices, "containerEdits": {"mounts": mounts}});
@@ -64,12 +52,4 @@ pub fn run(Args::Generate { output, .. }: Args) -> anyhow::Result<()> {
 
 fn mount(from: &str, to: &str) -> Value {
     json!({"hostPath": from, "containerPath": to, "options": ["ro", "nosuid", "nodev", "bind"]})
-}
-
-/// One bad name would make an engine refuse the whole spec.
-fn is_device_name(name: &str) -> bool {
-    let is_plain = |c: char| c.is_ascii_alphanumeric();
-    name.starts_with(is_plain)
-        && name.ends_with(is_plain)
-        && name.chars().all(|c| is_plain(c) || "-_.".contains(c))
 }

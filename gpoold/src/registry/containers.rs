@@ -1,7 +1,7 @@
 //! Containers that have a CDI device. Each is one job, with the profile that the device names.
 
 use gpool_config::Choice;
-use gpool_wire::container::Container;
+use gpool_wire::container::{self, Container};
 
 use super::{Job, Registry};
 use crate::process::Process;
@@ -19,6 +19,21 @@ impl Registry {
         candidates.find(|job| {
             job.container == Some(mount) && job.processes.iter().any(|it| it.is_alive())
         })
+    }
+
+    /// What a container is to keep to while the daemon is down. podman's `exec` leaves out a CDI
+    /// device's variables, so these go in the notice.
+    pub(super) fn profile_limits(&self) -> Vec<(String, String, u64)> {
+        let names = self.config.profile_names();
+        let mut limits = Vec::new();
+        for name in names.into_iter().filter(|name| container::is_device_name(name)) {
+            let choice = Choice { profile: Some(name.into()), ..Choice::default() };
+            let memory = self.config.terms(&choice).ok().and_then(|terms| terms.memory);
+            limits.extend(self.present().filter_map(|gpu| {
+                Some((gpu.card.uuid.clone(), name.into(), self.enforced(memory, gpu)?))
+            }));
+        }
+        limits
     }
 
     /// The job that the caller's container would be.

@@ -110,6 +110,7 @@ impl Registry {
     pub(super) fn post_notice(&mut self) {
         let ceiling = |gpu: &Gpu| (gpu.card.uuid.clone(), self.enforced(self.ceiling(gpu), gpu));
         let gpus = self.gpus.iter().map(ceiling).collect();
-        self.notice.post(Notice { fail_when_down: self.config.fails_when_down(), gpus });
+        let (fail_when_down, profiles) = (self.config.fails_when_down(), self.profile_limits());
+        self.notice.post(Notice { fail_when_down, gpus, profiles });
     }
 }

@@ -36,14 +36,19 @@ pub fn request() -> Option<&'static str> {
     REQUEST.get_or_init(read).as_deref()
 }
 
-/// The memory limit to keep while no daemon answers: the job's first one, or else the site's ceiling.
+/// The memory limit to keep while no daemon answers: the job's first one, or its container's, or else
+/// the site's ceiling.
 pub fn limit_when_alone(uuid: &str, for_cuda: bool) -> Option<u64> {
     if let Some(grant) = Grant::own() {
         return grant.limit(uuid);
     }
+    let contained = || {
+        let profile = container::own_profile()?;
+        Notice::read(socket(uuid))?.limit(uuid, &profile)
+    };
     let inherited = || env::read_limit(variable(env::MEMORY_LIMITS)?.to_str()?, uuid);
     let ceiling = || Notice::read(socket(uuid))?.gpu(uuid)?;
-    inherited().or_else(|| (for_cuda && request().is_none()).then(ceiling)?)
+    contained().or_else(inherited).or_else(|| (for_cuda && request().is_none()).then(ceiling)?)
 }
 
 /// Whether this would be a new job, at a site that lets none start while the daemon is down. What

@@ -49,6 +49,19 @@ pub fn is_inside() -> bool {
     [GRANT, PROFILES].iter().any(|path| Path::new(path).exists())
 }
 
+/// The profile that this process's container has.
+pub fn own_profile() -> Option<String> {
+    fs::read_dir(PROFILES).ok()?.next()?.ok()?.file_name().into_string().ok()
+}
+
+/// Whether CDI takes it as a device's name. One bad name would make an engine refuse the whole spec.
+pub fn is_device_name(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric();
+    name.starts_with(is_plain)
+        && name.ends_with(is_plain)
+        && name.chars().all(|c| is_plain(c) || "-_.".contains(c))
+}
+
 pub fn of(pid: u32) -> Option<Container> {
     let mounts = fs::read(format!("/proc/{pid}/mountinfo")).ok()?;
     let device = fs::metadata(crate::grant::FOLDER).map_or(0, |folder| folder.dev());

@@ -14,6 +14,8 @@ pub struct Notice {
     pub fail_when_down: bool,
     /// The UUID of each of the daemon's GPUs, and the memory ceiling there for a process with no job.
     pub gpus: Vec<(String, Option<u64>)>,
+    /// A GPU's UUID, a profile, and the profile's memory limit there. They are for containers.
+    pub profiles: Vec<(String, String, u64)>,
 }
 
 impl Notice {
@@ -30,6 +32,9 @@ impl Notice {
         let mut notice = Self::default();
         for line in text.lines() {
             match line.split(' ').collect::<Vec<_>>()[..] {
+                ["profile", uuid, name, limit] => {
+                    notice.profiles.extend(limit.parse().map(|it| (uuid.into(), name.into(), it)))
+                }
                 ["when_down", choice] => notice.fail_when_down = choice == "fail",
                 ["gpu", uuid, ceiling] => notice.gpus.push((uuid.into(), ceiling.parse().ok())),
                 _ => {}
@@ -42,6 +47,11 @@ impl Notice {
     pub fn gpu(&self, uuid: &str) -> Option<Option<u64>> {
         self.gpus.iter().find(|(gpu, _)| gpu == uuid).map(|(_, ceiling)| *ceiling)
     }
+
+    pub fn limit(&self, uuid: &str, profile: &str) -> Option<u64> {
+        let found = self.profiles.iter().find(|(gpu, name, _)| gpu == uuid && name == profile);
+        found.map(|(.., limit)| *limit)
+    }
 }
 
 impl fmt::Display for Notice {
@@ -50,7 +60,9 @@ impl fmt::Display for Notice {
         self.gpus.iter().try_for_each(|(uuid, ceiling)| match ceiling {
             Some(bytes) => writeln!(f, "gpu {uuid} {bytes}"),
             None => writeln!(f, "gpu {uuid} none"),
-        })
+        })?;
+        let mut profiles = self.profiles.iter();
+        profiles.try_for_each(|(uuid, name, limit)| writeln!(f, "profile {uuid} {name} {limit}"))
     }
 }
 
@@ -69,9 +81,17 @@ mod tests {
     #[test]
     fn the_released_notice_keeps_its_text() {
         let gpus = vec![("GPU-a".into(), Some(5)), ("GPU-b".into(), None)];
-        let notice = Notice { fail_when_down: true, gpus };
+        let notice = Notice { fail_when_down: true, gpus, profiles: Vec::new() };
         let released = "when_down fail\ngpu GPU-a 5\ngpu GPU-b none\n";
         assert_eq!(notice.to_string(), released);
         assert_eq!(Notice::parse(&format!("from a later release\n{released}")), notice);
+    }
+
+    #[test]
+    fn a_profile_has_a_limit_on_each_gpu() {
+        let text = "when_down run\nprofile GPU-a half 8\nprofile GPU-b half 4\n";
+        let notice = Notice::parse(text);
+        assert_eq!([notice.limit("GPU-b", "half"), notice.limit("GPU-b", "all")], [Some(4), None]);
+        assert_eq!(notice.to_string(), text);
     }
 }
