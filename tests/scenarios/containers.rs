@@ -15,8 +15,14 @@ fn a_job_keeps_its_terms_inside_apptainer_under_run_and_under_slurm() {
     let cluster = Cluster::new("", "/share/adopt");
     cluster.make_image();
     cluster.bring_fetched("apptainer");
-    // The simulated driver's file stands in for the device files that --nv brings.
-    let site = "export PATH=$PATH:/share/apptainer/bin APPTAINER_BIND=/share APPTAINERENV_SIMGPU_NODE=/share/node";
+    // With such a name, --nv brings the simulated driver's file in with the device files.
+    let node = "/dev/nvidia-simulated";
+    cluster
+        .run(&format!(
+            "cp -a /share/nvidia? /dev && touch {node} && mount --bind /share/node {node}"
+        ))
+        .ok();
+    let site = format!("export PATH=$PATH:/share/apptainer/bin APPTAINERENV_SIMGPU_NODE={node}");
     let inside = |options: &str, load: &str| {
         format!("apptainer exec --nv {options} /tmp/built gpoolctl burn {load}")
     };
@@ -25,6 +31,8 @@ fn a_job_keeps_its_terms_inside_apptainer_under_run_and_under_slurm() {
 
     let build = "/share/apptainer/bin/apptainer build --sandbox /tmp/built /tmp/image";
     cluster.run_as("user1", &format!("gpoolctl run -- {build} && chmod -R a+rX /tmp/built")).ok();
+    let brief = run("--memory 2G", &inside("", "--for 1ms --json"));
+    assert_eq!(cluster.run_as("user1", &brief).json()["memory_total_bytes"], 2u64 << 30);
     let a = cluster.start_as(
         "user1",
         &run("--name a --gpu 1 --share 15% --memory 2G", &inside("--cleanenv", "--allocate 1G")),
@@ -50,16 +58,17 @@ fn a_job_keeps_its_terms_inside_apptainer_under_run_and_under_slurm() {
     cluster.run_as("user1", &run("", writes)).ok();
     drop((a, b));
 
-    let script =
-        |load| format!("export PATH=$PATH:/share/apptainer/bin APPTAINER_BIND=/share\n{load}");
-    let sim = "--cleanenv --env SIMGPU_NODE=/share/node";
-    let greedy =
-        format!("{} || true\n{}", inside(sim, "--allocate 5G"), inside(sim, "--allocate 3G"));
+    let script = |load| format!("{site}\n{load}");
+    let greedy = format!(
+        "{} || true\n{}",
+        inside("--cleanenv", "--allocate 5G"),
+        inside("--cleanenv", "--allocate 3G")
+    );
     let small = cluster.submit("user1", "--gres shard:30", &script(greedy));
     cluster.submit(
         "user2",
         "--gres shard:70",
-        &script(format!("srun {}", inside(sim, "--allocate 4G"))),
+        &script(format!("srun {}", inside("--cleanenv", "--allocate 4G"))),
     );
     cluster.expect_output(&small, "the job's memory limit is 4.62 GiB");
     cluster.expect_split_by_memory(&[(3, 29.5), (4, 69.0)]);
