@@ -1,20 +1,26 @@
-//! The device plugin, from the shipped manifest and Containerfile, under a real kubelet and API server.
+//! The device plugin, from the shipped manifest and Containerfile, in a real cluster of one node.
 
 use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::harness::{MIB, Machine, eventually, tools};
+use crate::harness::{Finished, MIB, Machine, eventually, tools};
 
 const QUARTER: u64 = 15800 * MIB / 4;
 
-/// With no scheduler, pod network or registry.
-fn create(machine: &Machine, namespace: &str, name: &str, mut spec: Value) {
-    (spec["nodeName"], spec["hostNetwork"]) = (json!("node1"), json!(true));
-    spec["terminationGracePeriodSeconds"] = json!(0);
+#[track_caller]
+fn create(machine: &Machine, namespace: &str, name: &str, spec: Value) {
+    try_create(machine, namespace, name, spec).ok();
+}
+
+fn try_create(machine: &Machine, namespace: &str, name: &str, spec: Value) -> Finished {
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": namespace}, "spec": spec});
-    fs::write(machine.share().join("pod.json"), pod.to_string()).unwrap();
-    machine.run("kubectl create --filename /share/pod.json").ok();
+    submit(machine, &pod)
+}
+
+fn submit(machine: &Machine, object: &Value) -> Finished {
+    fs::write(machine.share().join("object.json"), object.to_string()).unwrap();
+    machine.run("kubectl create --filename /share/object.json")
 }
 
 fn container(name: &str, slices: u32, script: &str) -> Value {
@@ -27,7 +33,10 @@ fn container(name: &str, slices: u32, script: &str) -> Value {
 
 fn pod(container: Value) -> Value {
     let volumes = json!([{"name": "share", "hostPath": {"path": "/share"}}]);
-    json!({"containers": [container], "volumes": volumes, "restartPolicy": "Never"})
+    json!({
+        "containers": [container], "volumes": volumes, "restartPolicy": "Never", "hostNetwork": true,
+        "terminationGracePeriodSeconds": 0,
+    })
 }
 
 #[test]
@@ -46,11 +55,16 @@ fn pods_get_the_slices_that_they_ask_for_and_no_more() {
     fs::copy(tools::workspace().join("tests/containers/kubernetes"), up).unwrap();
     machine.run("/share/up && kubectl label node node1 gpool=enabled && kubectl create namespace vision").ok();
 
-    // No controller runs, so the DaemonSet's pod is made here.
-    let set = machine.run("kubectl create --filename /share/daemonset.yaml --output json").json();
-    let mut plugin = set["spec"]["template"]["spec"].clone();
-    plugin["containers"][0]["image"] = json!("localhost/plugin:1");
-    create(&machine, "kube-system", "plugin", plugin);
+    let mut set = machine
+        .run("kubectl create --filename /share/daemonset.yaml --dry-run=client --output json")
+        .json();
+    let plugin = &mut set["spec"]["template"]["spec"];
+    (plugin["containers"][0]["image"], plugin["hostNetwork"]) =
+        (json!("localhost/plugin:1"), json!(true));
+    submit(&machine, &set).ok();
+    machine
+        .run("kubectl create quota gpus --namespace vision --hard requests.nvidia.com/gpu=1")
+        .ok();
     let expect = |what: &str, words: &str| {
         let look = || machine.run(&format!("kubectl get {what}")).stdout;
         eventually(look, |seen| seen.contains(words));
@@ -63,6 +77,7 @@ fn pods_get_the_slices_that_they_ask_for_and_no_more() {
     };
     let said = |file: &str| fs::read_to_string(machine.share().join(file)).unwrap_or_default();
     expect_slices(8);
+    expect("quota --namespace vision", "0/1");
 
     let report = |file: &str| format!("gpoolctl burn --for 1ms --json >/share/{file}");
     let mut staged = pod(container("main", 3, &report("main")));
@@ -90,6 +105,8 @@ fn pods_get_the_slices_that_they_ask_for_and_no_more() {
             said.contains("limit is 3.85 GiB") && said.contains("Ask for more of nvidia.com/gpu")
         },
     );
+    try_create(&machine, "vision", "more", pod(container("main", 1, "true")))
+        .refused("exceeded quota");
     let mut large = pod(container("train", 3, "exec gpoolctl burn --allocate 2G"));
     large["securityContext"] = json!({"runAsUser": 1001});
     create(&machine, "default", "large", large);
@@ -112,7 +129,7 @@ fn pods_get_the_slices_that_they_ask_for_and_no_more() {
     );
 
     machine.run("systemctl restart test-kubelet gpoold").ok();
-    let log = || machine.run("cat /var/log/pods/kube-system_plugin_*/plugin/*.log").stdout;
+    let log = || machine.run("cat /var/log/pods/kube-system_gpool-*/plugin/*.log").stdout;
     eventually(log, |log| log.matches("registered nvidia.com/gpu").count() >= 2);
     expect_slices(8);
     machine.expect_split_by_memory(&[(1, 24.5), (2, 73.5)]);
@@ -122,6 +139,9 @@ fn pods_get_the_slices_that_they_ask_for_and_no_more() {
     eventually(|| machine.job("vision/small/main"), Value::is_null);
     create(&machine, "default", "split", pod(container("main", 3, "true")));
     expect("pod split --output 'jsonpath={.status.message}'", "no GPU on this node has 3 free");
+
+    create(&machine, "default", "wide", pod(container("main", 4, "true")));
+    expect("pod wide --output 'jsonpath={.status.conditions}'", "Insufficient nvidia.com/gpu");
 
     machine.gpu.raise_xid(machine.gpu.permitted_gpus()[1], 79).unwrap();
     expect_slices(4);
