@@ -13,6 +13,10 @@ use crate::embedded;
 
 const LIBRARIES: &str = "/.singularity.d/libs";
 
+/// musl's loader ends a program that preloads the shim, but passes over a path that leads nowhere. So
+/// the path goes through the folder of glibc's loader, which an image such as Alpine does not have.
+const WAY_IN: &str = if cfg!(target_arch = "x86_64") { "/lib64/../.." } else { "" };
+
 /// `inside` is what the container's environment must have. A variable with no value is to be unset.
 pub fn variables(
     shim: &Path,
@@ -28,7 +32,8 @@ pub fn variables(
         true => (vec![shim, socket], None, libraries.join("gpoold.sock")),
         false => (vec![shim], socket.parent().filter(|it| it.exists()), socket.into()),
     };
-    let preload = embedded::prepended("APPTAINERENV_LD_PRELOAD", &libraries.join("libgpool.so"));
+    let shim_inside = format!("{WAY_IN}{LIBRARIES}/libgpool.so");
+    let preload = embedded::prepended("APPTAINERENV_LD_PRELOAD", shim_inside.as_ref());
     let own = [("LD_PRELOAD", Some(preload)), (gpool_wire::env::SOCKET, Some(reached_at.into()))];
     let passed = own.into_iter().chain(inside.iter().cloned());
     let lists = [("APPTAINER_CONTAINLIBS", files), ("APPTAINER_BIND", Vec::from_iter(folder))];

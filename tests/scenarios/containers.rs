@@ -58,6 +58,12 @@ fn a_job_keeps_its_terms_inside_apptainer_under_run_and_under_slurm() {
     cluster.run_as("user1", &run("", writes)).ok();
     drop((a, b));
 
+    let musl = "musl-gcc -xc - -o /tmp/musl/bin/hello && cp -L /lib/ld-musl-* /tmp/musl/lib";
+    cluster
+        .run(&format!("mkdir -p /tmp/musl/bin /tmp/musl/lib && cp /bin/busybox /tmp/musl/bin/sh && echo 'int main() {{}}' | {musl}"))
+        .ok();
+    cluster.run_as("user1", &run("", "apptainer exec /tmp/musl hello")).ok();
+
     let script = |load| format!("{site}\n{load}");
     let greedy = format!(
         "{} || true\n{}",
@@ -73,6 +79,17 @@ fn a_job_keeps_its_terms_inside_apptainer_under_run_and_under_slurm() {
     cluster.expect_output(&small, "the job's memory limit is 4.62 GiB");
     cluster.expect_split_by_memory(&[(3, 29.5), (4, 69.0)]);
     assert_eq!(cluster.job(&small)["unenforced"], json!([]));
+    cluster.cancel_all();
+
+    // A job's variables reach the jobs that it submits, whose nodes may not have gpool.
+    let next = "APPTAINER_CONTAINLIBS=$APPTAINER_CONTAINLIBS,/lib/libcuda.so.1 \
+                sbatch --hold --parsable --output /share/%j --wrap \
+                'apptainer --silent exec /tmp/built busybox ls /.singularity.d/libs'";
+    let first = cluster.submit("user1", "--gres shard:30", &script(next.into()));
+    let next = cluster.finish(&first).lines().next().unwrap().to_owned();
+    cluster.run(&format!("dpkg --purge gpool && scontrol release {next}")).ok();
+    let output = cluster.finish(&next);
+    assert!(output.ends_with("libcuda.so.1\n") && !output.contains("libgpool"), "{output}");
 }
 
 #[test]
@@ -131,7 +148,7 @@ fn podman_takes_a_slice_by_name_beside_nvidias_device() {
     machine.run("systemctl stop gpoold.socket gpoold").ok();
     machine.expect_split_by_memory(&[(1, 49.0), (2, 49.0)]);
     exec(&format!("{a} gpoolctl burn --for 1ms --allocate 4G"))
-        .refused("the job's memory limit is 3.85 GiB");
+        .refused("Give the container a larger gpool/slice");
     machine.run("systemctl start gpoold").ok();
     machine.expect_split_by_memory(&[(1, 24.5), (2, 73.5)]);
 

@@ -28,6 +28,10 @@ pub const FILTERS: [(&str, &str, &[&str]); 2] = [
     ),
 ];
 
+/// A job inherits its submitter's variables, and Apptainer fails if a library that they list is absent.
+/// So this is in the site's own TaskProlog, which also runs on the nodes that do not have gpool.
+const FORGET_SUBMITTER: &str = r"env | sed -nE '/^(LD_PRELOAD|APPTAINER\w+)=.*gpool/{s#[^=,:]*/(libgpool\.so|gpoold\.sock)[,:]?##g;s/[,:]$//;s/^/export /p}' || true";
+
 const USUAL_SHARDS: u64 = 100;
 
 #[derive(Debug, Serialize)]
@@ -232,6 +236,7 @@ impl Plan<'_> {
     fn hook(&mut self, key: &str, hook: &str) {
         let (cluster, call) =
             (self.cluster, format!("{} {hook} || true", installed("hook").display()));
+        let call = if key == "TaskProlog" { format!("{FORGET_SUBMITTER}\n{call}") } else { call };
         let scripts = scripts(cluster, key);
         if scripts.iter().any(|script| calls(script, hook)) {
             return;
@@ -348,7 +353,7 @@ mod tests {
         let expected = [
             "gpool-epilog CreateExecutable #!/bin/sh\nhook epilog || true\nexec e \"$@\"",
             "prolog.d/00-gpool.sh CreateExecutable #!/bin/sh\nhook prolog || true",
-            "t InsertAtTop hook task-prolog || true",
+            &format!("t InsertAtTop {FORGET_SUBMITTER}\nhook task-prolog || true"),
             "slurm.conf SetForNode Gres=gpu:a:2,gpu:b:1,shard:a:24,shard:b:12",
             "slurm.conf Set GresTypes=gpu,shard",
             "slurm.conf Set Epilog=gpool-epilog",

@@ -74,7 +74,10 @@ pub fn run() -> anyhow::Result<()> {
     }
 
     let is_the_shims = |name: &str| name.starts_with("GPOOL_") && name != SHARDS;
-    let inside: Vec<_> = variables.iter().filter(|(name, _)| is_the_shims(name)).cloned().collect();
+    let mut inside: Vec<_> =
+        variables.iter().filter(|(name, _)| is_the_shims(name)).cloned().collect();
+    // It was submitted from inside `gpoolctl run`, which named its own GPUs.
+    inside.extend(variable(env::REQUEST).map(|_| ("CUDA_VISIBLE_DEVICES", None)));
     let for_apptainer = apptainer::variables(&shim, DEFAULT_SOCKET.as_ref(), &inside);
 
     let mut out = io::stdout().lock();

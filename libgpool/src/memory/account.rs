@@ -9,7 +9,6 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use gpool_wire::fence::Fence;
-use gpool_wire::grant::Grant;
 use gpool_wire::page::{CHANGING, UNBOUNDED};
 use gpool_wire::size::Bytes;
 use gpool_wire::sys::{self, MILLISECOND, Nanos};
@@ -19,7 +18,7 @@ use super::pools;
 use super::stragglers::Stragglers;
 use crate::abi::{OUT_OF_MEMORY, Status};
 use crate::process::{self, Gpu};
-use crate::session::{Seat, Slice, Waiter};
+use crate::session::{Seat, Slice, Waiter, way_to_more};
 use crate::{lock, say};
 
 /// The longest wait for the daemon to work out the room on the card, or to measure a context.
@@ -233,8 +232,7 @@ impl Gpu {
                 "refused {what}{bytes} on GPU {device}: the job's memory limit is {}, and it holds \
                  {held}. {}",
                 Bytes(memory.limit.load(SeqCst)),
-                (Grant::own().and_then(|grant| grant.advice).as_deref())
-                    .unwrap_or("Start it with a larger --memory, or use `gpoolctl set-memory`")
+                way_to_more()
             )),
             Fence::UserCeiling | Fence::GroupCeiling => REFUSAL.say(format_args!(
                 "refused {what}{bytes} on GPU {device}: its {}'s jobs would pass their memory \

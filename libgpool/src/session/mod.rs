@@ -16,6 +16,7 @@ use gpool_wire::sys::{self, Nanos, SECOND};
 
 use self::handshake::Failure;
 pub use self::seat::Seat;
+pub use self::site::way_to_more;
 use crate::process::{self, Gpu};
 use crate::{lock, say};
 

@@ -58,6 +58,15 @@ pub fn must_fail_alone(uuid: &str) -> bool {
     Notice::read(socket(uuid)).is_some_and(|notice| notice.fail_when_down) && is_new()
 }
 
+/// How this job's owner can get a larger memory limit.
+pub fn way_to_more() -> String {
+    let own = || match container::own_profile() {
+        Some(_) => "Give the container a larger gpool/slice".into(),
+        None => "Start it with a larger --memory, or use `gpoolctl set-memory`".into(),
+    };
+    Grant::own().and_then(|grant| grant.advice).unwrap_or_else(own)
+}
+
 pub fn notice() -> Option<String> {
     variable(env::NOTICE)?.into_string().ok()
 }
