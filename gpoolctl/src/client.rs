@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fmt, io};
 
-use anyhow::anyhow;
+use anyhow::{anyhow, bail};
 use gpool_api::v1::gpool_client::GpoolClient;
 use gpool_api::v1::{self, change_job_request::Change};
+use gpool_wire::container;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Response, Status};
 
@@ -120,6 +121,12 @@ impl Client {
         request: impl AsyncFnOnce(&mut GpoolClient<Channel>) -> Result<Response<T>, Status>,
     ) -> anyhow::Result<T> {
         let (socket, patience) = (self.socket.display(), self.patience);
+        if container::is_inside() && self.socket == Path::new(gpool_wire::DEFAULT_SOCKET) {
+            bail!(Down {
+                cause: "gpoold takes no commands from this container".into(),
+                remedy: "Run gpoolctl on the host",
+            });
+        }
         let exchange = async {
             let endpoint = Endpoint::from_shared(format!("unix://{socket}"))?;
             let channel = endpoint.connect().await.map_err(|_| self.unreachable())?;

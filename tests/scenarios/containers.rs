@@ -143,7 +143,14 @@ fn podman_takes_a_slice_by_name_beside_nvidias_device() {
     // It would fit in a slice of its own.
     let too_much = format!("--user 0 {a} gpoolctl burn --for 1ms --allocate 3G");
     exec(&too_much).refused("the job's memory limit is 3.85 GiB, and it holds 1.");
-    exec(&format!("{b} gpoolctl set-share {b} 100%")).refused("gpoold");
+    exec(&format!("{b} gpoolctl set-share {b} 100%")).refused("Run gpoolctl on the host");
+    machine
+        .run("GPOOL_SOCKET=/run/gpool/containers/gpoold.sock gpoolctl status")
+        .refused("broke off");
+
+    machine.run(&format!("{podman} restart --time 0 {a}")).ok();
+    machine.expect_split_by_memory(&[(1, 24.5), (2, 73.5)]);
+    assert_eq!(machine.job(&a)["stated_share"], 0.25);
 
     machine.run("systemctl stop gpoold.socket gpoold").ok();
     machine.expect_split_by_memory(&[(1, 49.0), (2, 49.0)]);

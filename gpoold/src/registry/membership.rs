@@ -23,11 +23,7 @@ impl Registry {
         link: Link,
     ) -> Result<(), (Refusal, Link)> {
         self.expect(caller.process, caller.uid);
-        let placed = self.place(caller, hello).or_else(|_| {
-            self.refresh();
-            self.place(caller, hello)
-        });
-        let (number, mut job) = match placed {
+        let (number, mut job) = match self.place_afresh(caller, hello) {
             Ok(placed) => placed,
             Err(refusal) => return Err((refusal, link)),
         };
@@ -47,6 +43,30 @@ impl Registry {
             self.replan(&self.gpus[number]);
         }
         Ok(())
+    }
+
+    /// A job that has just ended must not keep its room or its name from the next, as it would when a
+    /// container restarts. A refresh is too slow to do for every process.
+    pub(super) fn place_afresh(
+        &mut self,
+        caller: &Caller,
+        hello: &Hello,
+    ) -> Result<(usize, Job), Refusal> {
+        if let Ok((number, job)) = self.place(caller, hello) {
+            let uuid = &self.gpus[number].card.uuid;
+            let is_placed = self.jobs.get(&job.key).is_some_and(|it| it.gpus.contains_key(uuid));
+            let lingers = |other: &Job| {
+                let Terms { share, memory, .. } = other.reserved_on(uuid);
+                (share.is_some() || memory.is_some() || other.container.is_some())
+                    && other.grant.is_none()
+                    && !other.processes.iter().any(|it| it.is_alive())
+            };
+            if is_placed || !self.jobs.values().any(lingers) {
+                return Ok((number, job));
+            }
+        }
+        self.refresh();
+        self.place(caller, hello)
     }
 
     /// The GPU's number, and the process's job as it would be with the process on that GPU.

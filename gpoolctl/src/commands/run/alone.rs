@@ -51,10 +51,11 @@ pub fn start(
         v1::create_job_response::Place { gpu_uuid: gpu.uuid.clone(), memory_limit_bytes }
     };
     let held = if memory.is_some() { ", held only to its memory limit" } else { " with no share" };
-    eprintln!(
-        "gpoolctl: {}. The job runs{held} until gpoold is back (`systemctl start gpoold`)",
-        down.cause
-    );
+    let how = match gpool_wire::container::is_inside() {
+        true => " on the container's terms".into(),
+        false => format!("{held} until gpoold is back (`systemctl start gpoold`)"),
+    };
+    eprintln!("gpoolctl: {}. The job runs{how}", down.cause);
     Ok(v1::CreateJobResponse {
         id: request.name.clone().unwrap_or_default(),
         places: chosen.into_iter().map(place).collect(),

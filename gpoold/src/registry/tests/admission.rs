@@ -95,6 +95,23 @@ fn a_job_that_has_just_ended_keeps_no_other_from_starting() {
 }
 
 #[test]
+fn a_job_that_has_just_ended_leaves_its_room_to_a_process_that_joins() {
+    let mut node = Node::with(1, "default_profile = 'half'");
+    node.run(ADMIN, "a", ["100%", "", ""]).unwrap();
+    let mut ended = node.processes.pop().unwrap();
+    let caller = node.caller(1);
+    let hello = gpool_wire::handshake::Hello { gpu_uuid: "GPU-0".into(), ..Default::default() };
+    let mut reserves = || {
+        let (_, job) = node.registry.place_afresh(&caller, &hello).unwrap();
+        job.reserved_on("GPU-0").share.is_some()
+    };
+    assert!(!reserves());
+    ended.kill().unwrap();
+    ended.wait().unwrap();
+    assert!(reserves());
+}
+
+#[test]
 fn an_owner_may_lower_a_priority_and_put_it_back_but_not_raise_it() {
     let mut node = Node::new(1);
     node.run(1, "a", ["30%", "", ""]).unwrap();
