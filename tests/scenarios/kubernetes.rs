@@ -82,10 +82,13 @@ fn pods_get_the_slices_that_they_ask_for_and_no_more() {
     let report = |file: &str| format!("gpoolctl burn --for 1ms --json >/share/{file}");
     let mut staged = pod(container("main", 3, &report("main")));
     staged["initContainers"] = json!([container("prepare", 2, &report("init"))]);
+    // The limits hold even with no daemon.
+    machine.run("systemctl stop gpoold.socket gpoold").ok();
     create(&machine, "default", "staged", staged);
     for (file, slices) in [("init", 2), ("main", 3)] {
         eventually(|| said(file), |said| said.contains(&(slices * QUARTER).to_string()));
     }
+    machine.run("systemctl start gpoold").ok();
     eventually(|| machine.jobs(), Vec::is_empty);
 
     let greedy = "gpoolctl burn --allocate 4G 2>/share/greedy; exec gpoolctl burn --allocate 1G";

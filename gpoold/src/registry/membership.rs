@@ -166,8 +166,8 @@ impl Registry {
         limits.into_iter().flatten().find(|size| size.bytes(gpu.usable) >= gpu.context)
     }
 
-    /// Its granted job or its container's, or else the job of its nearest ancestor that has one. An orphan has lost its
-    /// ancestors, but still has their mark, which counts only for the job's own user.
+    /// Its granted job or its container's, or else that of its nearest ancestor that has one. An orphan
+    /// has lost its ancestors, but still has their mark, which counts only for the job's own user.
     pub(super) fn job_of(&self, process: Process, uid: u32) -> Option<&Job> {
         let known = |process| self.jobs.values().find(|job| job.processes.contains(&process));
         let marked = || self.jobs.get(&JobId(process.mark()?)).filter(|job| job.uid == uid);
