@@ -1,5 +1,8 @@
 //! Waiting for room.
 
+use std::io::Read;
+use std::os::unix::net::UnixListener;
+
 use nix::sys::signal::Signal;
 
 use crate::harness::{Node, Running, eventually};
@@ -50,7 +53,7 @@ fn requests_keep_their_places_over_a_restart_and_start_in_turn() {
     node.start_daemon();
     assert_eq!(line(&node), ["large", "leaving", "small"]);
     large.signal(Signal::SIGCONT);
-    leaving.signal(Signal::SIGINT);
+    leaving.signal(Signal::SIGTERM);
     expect_told(&small, "small is number 2");
 
     drop(first);
@@ -61,6 +64,17 @@ fn requests_keep_their_places_over_a_restart_and_start_in_turn() {
     assert_eq!(large.finish().status.code(), Some(7));
     assert_eq!(small.finish().stdout.matches("GPU-").count(), 1);
     assert_eq!(node.run("gpoolctl queue").quiet(), "Nobody is waiting.\n");
+}
+
+#[test]
+fn a_request_that_the_daemon_broke_off_says_that_it_is_gone() {
+    let node = Node::with("--gpus 1", false);
+    let dying = UnixListener::bind(node.folder().join("dying.sock")).unwrap();
+    let job = node.start("GPOOL_SOCKET=$PWD/dying.sock exec gpoolctl run --wait -- true");
+    let (mut request, _) = dying.accept().unwrap();
+    request.read_exact(&mut [0]).unwrap();
+    drop((dying, request));
+    expect_told(&job, "gpoold is not running");
 }
 
 #[test]

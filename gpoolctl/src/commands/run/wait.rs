@@ -11,7 +11,7 @@ use crate::render::printable;
 /// How often the first in the queue asks. Those behind ask less often.
 const PAUSE: Duration = Duration::from_millis(200);
 
-/// Asks until the job has started, and says so each time that its place changes.
+/// Asks until the job has started. It says so when its place changes, or what ails the daemon.
 pub fn for_room(
     client: &Client,
     request: &v1::CreateJobRequest,
@@ -28,8 +28,10 @@ pub fn for_room(
             }
             Err(error) => (0, format!("{}. Waiting for it", error.downcast::<Down>()?.cause)),
         };
-        if told.replace(place) != Some(place) {
+        let standing = if place > 0 { Ok(place) } else { Err(news.clone()) };
+        if told.as_ref() != Some(&standing) {
             eprintln!("gpoolctl: {}", printable(&news));
+            told = Some(standing);
         }
         thread::sleep(PAUSE * place.clamp(1, 10));
     }
