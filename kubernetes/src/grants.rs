@@ -1,29 +1,18 @@
 //! The containers' grants, in the folder that the daemon follows.
 
-use std::fs::{self, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use gpool_wire::container::{self, Container, GRANTS};
 use gpool_wire::grant::{self, FOLDER, Grant};
+use gpool_wire::grant_writer::{make_folder, replace};
 
-use crate::slices::{Holding, Offer};
+use crate::slices::Holding;
 
 pub fn prepare() -> anyhow::Result<()> {
-    for (folder, mode) in [(FOLDER, 0o755), (GRANTS, 0o700)] {
-        fs::create_dir_all(folder)
-            .and_then(|()| fs::set_permissions(folder, Permissions::from_mode(mode)))
-            .with_context(|| format!("cannot write in {folder}, as only root can"))?;
-    }
-    Ok(())
-}
-
-/// Ordinary users can reserve nothing on these.
-pub fn list_gpus(offers: &[Offer]) -> anyhow::Result<()> {
-    let list: String = offers.iter().map(|offer| format!("{}\n", offer.uuid)).collect();
-    replace(&Path::new(FOLDER).join(grant::GPUS), &list)
+    make_folder(FOLDER, 0o755)?;
+    make_folder(GRANTS, 0o700)
 }
 
 pub fn all() -> anyhow::Result<Vec<(Holding, Grant)>> {
@@ -36,7 +25,7 @@ pub fn all() -> anyhow::Result<Vec<(Holding, Grant)>> {
 }
 
 pub fn put(holding: &Holding, grant: &Grant) -> anyhow::Result<()> {
-    paths(holding).iter().try_for_each(|path| replace(path, &grant.to_string()))
+    paths(holding).iter().try_for_each(|path| replace(path, &grant.to_string(), 0o644))
 }
 
 pub fn remove(holding: &Holding) {
@@ -59,14 +48,4 @@ fn paths(holding: &Holding) -> [PathBuf; 2] {
         Path::new(GRANTS).join(&mount),
         Path::new(FOLDER).join(format!("{mount}.{}", grant::EXTENSION)),
     ]
-}
-
-fn replace(path: &Path, text: &str) -> anyhow::Result<()> {
-    let write = || -> io::Result<()> {
-        let mut draft = tempfile::NamedTempFile::new_in(GRANTS)?;
-        draft.write_all(text.as_bytes())?;
-        draft.as_file().set_permissions(Permissions::from_mode(0o644))?;
-        Ok(draft.persist(path).map(drop)?)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -16,6 +16,7 @@ use std::thread;
 use std::time::Duration;
 
 use gpool_api::v1::Gpu;
+use gpool_wire::grant_writer;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
@@ -82,7 +83,7 @@ fn follow_daemon(
         let offered = gpus().and_then(|gpus| {
             let offers = Offer::all(&gpus);
             if *offering.borrow() != offers {
-                grants::list_gpus(&offers)?;
+                grant_writer::list_gpus(offers.iter().map(|offer| offer.uuid.as_str()))?;
                 offers.iter().for_each(|offer| eprintln!("{offer}"));
                 offering.send_replace(offers);
             }

@@ -4,10 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::harness::{Cluster, MIB, Machine, eventually, tools};
-
-/// 16 GiB, less the driver's reserve and the headroom.
-const USABLE: u64 = 15800 * MIB;
+use crate::harness::{Cluster, Machine, USABLE, eventually, tools};
 
 #[test]
 #[ignore = "needs root, and what `make test-system` builds"]

@@ -4,9 +4,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Finished, MIB, Machine, eventually, tools};
+use crate::harness::{Finished, Machine, USABLE, eventually, tools};
 
-const QUARTER: u64 = 15800 * MIB / 4;
+const QUARTER: u64 = USABLE / 4;
 
 #[track_caller]
 fn create(machine: &Machine, namespace: &str, name: &str, spec: Value) {

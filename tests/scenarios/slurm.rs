@@ -2,10 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Cluster, MIB, eventually};
-
-/// 16 GiB, less the driver's reserve and the headroom.
-const USABLE: u64 = 15800 * MIB;
+use crate::harness::{Cluster, MIB, USABLE, eventually};
 
 /// Prints `sees` and the size of the card, as CUDA tells it.
 const LOOK: &str = r#"/bin/bash -c "gpoolctl burn --for 1ms --json | sed -n 's/.*memory_total_bytes.: \([0-9]*\).*/sees \1/p'""#;

@@ -1,12 +1,12 @@
 //! The grants on this node. Beside each is a note, for root alone, of how to ask Slurm about the job.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::fs::{self, File};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use gpool_wire::grant::{self, FOLDER, Grant};
+use gpool_wire::grant_writer::{list_gpus, make_folder, replace};
 use serde::{Deserialize, Serialize};
 
 use super::controller::Controller;
@@ -78,31 +78,18 @@ impl Folder {
     }
 
     pub fn put_gpus<'a>(&self, uuids: impl Iterator<Item = &'a str>) -> anyhow::Result<()> {
-        let list: String = uuids.map(|uuid| format!("{uuid}\n")).collect();
-        replace(&Path::new(FOLDER).join(grant::GPUS), &list, 0o644)
+        list_gpus(uuids)
     }
 }
 
 /// A file that only root can open, since whoever can open it can hold its lock.
 pub fn lock_file(name: &str) -> anyhow::Result<File> {
-    let open = || -> io::Result<File> {
-        fs::create_dir_all(FOLDER)?;
-        fs::set_permissions(FOLDER, Permissions::from_mode(0o755))?;
-        File::options().append(true).create(true).mode(0o600).open(Path::new(FOLDER).join(name))
-    };
-    open().with_context(|| format!("cannot write in {FOLDER}, as only root can"))
+    make_folder(FOLDER, 0o755)?;
+    let opened =
+        File::options().append(true).create(true).mode(0o600).open(Path::new(FOLDER).join(name));
+    opened.with_context(|| format!("cannot write in {FOLDER}, as only root can"))
 }
 
 fn path(job: u32, kind: &str) -> PathBuf {
     Path::new(FOLDER).join(format!("{job}.{kind}"))
-}
-
-fn replace(path: &Path, text: &str, mode: u32) -> anyhow::Result<()> {
-    let write = || -> io::Result<()> {
-        let mut draft = tempfile::NamedTempFile::new_in(FOLDER)?;
-        draft.write_all(text.as_bytes())?;
-        draft.as_file().set_permissions(Permissions::from_mode(mode))?;
-        Ok(draft.persist(path).map(drop)?)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -186,7 +186,7 @@ impl Gpu {
             || self.plan.siblings.iter().any(|(_, reserves)| *reserves);
         let claims: BTreeMap<JobId, u64> = (self.plan.seats.iter())
             .filter(|(_, terms)| any_reserved || terms.ceilings != [None; 2])
-            .map(|(job, terms)| (*job, self.claim(*job).max(terms.reservation())))
+            .map(|(job, _)| (*job, self.kept_by(*job)))
             .collect();
         let claimed = claims.values().sum::<u64>() + self.kept_beside;
         let mut under = BTreeMap::<Ceiling, u64>::new();
@@ -222,7 +222,11 @@ impl Gpu {
 
     /// What its jobs hold or have reserved.
     pub fn kept(&self) -> u64 {
-        self.plan.seats.iter().map(|(job, terms)| self.claim(*job).max(terms.reservation())).sum()
+        self.plan.seats.keys().map(|job| self.kept_by(*job)).sum()
+    }
+
+    fn kept_by(&self, job: JobId) -> u64 {
+        self.claim(job).max(self.plan.seats[&job].reservation())
     }
 
     fn held(&self, job: JobId) -> u64 {

@@ -13,6 +13,8 @@ pub mod env;
 pub mod fence;
 pub mod governed;
 pub mod grant;
+#[cfg(feature = "grant-writer")]
+pub mod grant_writer;
 pub mod handshake;
 pub mod node_wide;
 pub mod notice;

@@ -17,6 +17,8 @@ pub use self::node::Node;
 pub use self::process::{Finished, Running};
 
 pub const MIB: u64 = 1 << 20;
+/// Of a simulated GPU: 16 GiB, less the driver's reserve and the headroom.
+pub const USABLE: u64 = 15800 * MIB;
 pub const GIB: u64 = 1 << 30;
 
 /// Tests that judge timing take the machine `alone`, and the rest share it.
