@@ -14,7 +14,8 @@ const JOBS: u64 = 100_000;
 const CHUNK: u64 = 64;
 
 fn main() {
-    let mut node = Node::alone();
+    // `alone` would keep the CPUs awake, and flatter the figures.
+    let mut node = Node::with("", false);
     node.kill_daemon();
     let state = node.folder().join("filled");
     fill(&sled::open(state.join("store")).unwrap());

@@ -1,5 +1,6 @@
 //! A simulated node to test on, and ways to wait for what should happen on it.
 
+mod awake;
 mod cluster;
 mod machine;
 mod node;

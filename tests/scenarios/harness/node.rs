@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::awake::Awake;
 use super::{Finished, Running, eventually, take_turn, tools};
 
 /// Shares are judged over windows of this length, one after another until one is right.
@@ -21,6 +22,7 @@ pub struct Node {
     pub may_fault: bool,
     environment: BTreeMap<String, String>,
     sandbox: Running,
+    _awake: Option<Awake>,
     _turn: File,
 }
 
@@ -54,8 +56,15 @@ impl Node {
         }
 
         let gpu = simgpu::Node::open(Path::new(&environment[simgpu::NODE_ENV])).unwrap();
-        let mut node =
-            Self { daemon: None, gpu, may_fault: false, environment, sandbox, _turn: turn };
+        let mut node = Self {
+            daemon: None,
+            gpu,
+            may_fault: false,
+            environment,
+            sandbox,
+            _awake: alone.then(Awake::keep),
+            _turn: turn,
+        };
         node.start_daemon();
         node
     }
