@@ -2,14 +2,13 @@
 
 mod pods;
 mod sacct;
-mod table;
 mod values;
 
 use std::collections::BTreeMap;
 
 use anyhow::bail;
 
-use self::table::Table;
+use gpool_table::Table;
 
 /// The command that prints a trace.
 pub const SACCT: &str = "sacct --allusers --parsable2 --starttime now-30days \

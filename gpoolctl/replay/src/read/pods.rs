@@ -1,7 +1,7 @@
 //! A list of pods, in the columns of Alibaba's cluster-trace-gpu-v2023.
 
-use super::table::Table;
 use super::{Job, Kind, NEVER_STARTED, NO_GPU, NOT_ENDED, Part, Trace, values};
+use gpool_table::Table;
 
 pub const COLUMNS: [&str; 5] =
     ["num_gpu", "gpu_milli", "creation_time", "scheduled_time", "deletion_time"];

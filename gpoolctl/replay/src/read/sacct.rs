@@ -3,8 +3,8 @@
 use anyhow::Context;
 use rustc_hash::FxHashMap;
 
-use super::table::{Column, Row, Table};
 use super::{Job, Kind, NEVER_STARTED, NO_GPU, NOT_ENDED, Part, SACCT, Trace, values};
+use gpool_table::{Column, Row, Table};
 
 pub const COLUMNS: [&str; 8] =
     ["JobID", "JobIDRaw", "Submit", "Start", "End", "Elapsed", "AllocTRES", "ReqTRES"];
