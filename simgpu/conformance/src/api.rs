@@ -66,6 +66,32 @@ pub struct ArrayShape {
     pub channels: u32,
 }
 
+/// `CUDA_MEMCPY3D`.
+#[repr(C)]
+#[derive(Default)]
+pub struct CopyNode {
+    pub from: CopyEnd,
+    pub to: CopyEnd,
+    pub extent: [u64; 3],
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct CopyEnd {
+    corner_and_level: [u64; 4],
+    memory_type: u32,
+    host: Handle,
+    device: Handle,
+    unused: [u64; 4],
+}
+
+impl CopyEnd {
+    pub fn address(&self) -> Handle {
+        const HOST: u32 = 1;
+        if self.memory_type == HOST { self.host } else { self.device }
+    }
+}
+
 /// `nvmlMemory_v2_t`.
 #[repr(C)]
 #[derive(Debug, Default)]
@@ -141,6 +167,7 @@ library! { Cuda = "libcuda.so.1":
     cuStreamWriteValue32_v2(stream: Handle, address: Handle, value: u32, flags: u32);
     cuEventCreate(out: &mut Handle, flags: u32);
     cuEventRecord(event: Handle, stream: Handle);
+    cuEventRecordWithFlags(event: Handle, stream: Handle, flags: u32);
     cuEventQuery(event: Handle);
     cuEventSynchronize(event: Handle);
     cuEventElapsedTime(out_ms: &mut f32, start: Handle, end: Handle);
@@ -150,6 +177,16 @@ library! { Cuda = "libcuda.so.1":
     cuThreadExchangeStreamCaptureMode(mode: &mut u32);
     cuGraphInstantiateWithFlags(out: &mut Handle, graph: Handle, flags: u64);
     cuGraphGetNodes(graph: Handle, out: &mut [Handle; 2], count: &mut usize);
+    cuGraphGetRootNodes(graph: Handle, out: &mut [Handle; 8], count: &mut usize);
+    cuGraphGetEdges(graph: Handle, from: &mut [Handle; 8], to: &mut [Handle; 8], count: &mut usize);
+    cuGraphNodeGetDependencies(node: Handle, out: &mut [Handle; 8], count: &mut usize);
+    cuGraphNodeGetDependentNodes(node: Handle, out: &mut [Handle; 8], count: &mut usize);
+    cuGraphMemcpyNodeGetParams(node: Handle, out: &mut CopyNode);
+    cuGraphClone(out: &mut Handle, graph: Handle);
+    cuGraphNodeFindInClone(out: &mut Handle, original: Handle, clone: Handle);
+    cuGraphAddEventRecordNode(out: &mut Handle, graph: Handle, after: &Handle, count: usize, event: Handle);
+    cuGraphAddDependencies(graph: Handle, from: &Handle, to: &Handle, count: usize);
+    cuGraphExecEventRecordNodeSetEvent(exec: Handle, node: Handle, event: Handle);
     cuGraphNodeGetType(node: Handle, out: &mut u32);
     cuGraphMemAllocNodeGetParams(node: Handle, out: &mut AllocationNode);
     cuGraphMemFreeNodeGetParams(node: Handle, out: &mut Handle);
@@ -182,6 +219,9 @@ library! { Cuda = "libcuda.so.1":
     cuMemImportFromShareableHandle(out: &mut Handle, descriptor: isize, kind: u32);
     cuMemsetD32Async(to: Handle, value: u32, count: u64, stream: Handle);
     cuMemcpyAsync(to: Handle, from: Handle, len: u64, stream: Handle);
+    cuMemcpy(to: Handle, from: Handle, len: u64);
+    cuMemcpyHtoD_v2(to: Handle, from: Handle, len: u64);
+    cuMemcpyHtoDAsync_v2(to: Handle, from: Handle, len: u64, stream: Handle);
     cuMemcpyDtoH_v2(to: &mut u64, from: Handle, len: u64);
 }
 

@@ -6,8 +6,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{MutexGuard, PoisonError};
 use std::time::Duration;
 
-use simgpu::{Ticket, now_ns};
+use simgpu::{CountedCall, Ticket, now_ns};
 
+use crate::costs::STATE_QUERY_NS;
 use crate::driver::Driver;
 use crate::host;
 use crate::process::Process;
@@ -74,6 +75,12 @@ impl Call {
     /// Makes the call last at least this much longer.
     pub fn costs(&mut self, ns: u64) {
         self.busy_until_ns = now_ns() + ns;
+    }
+
+    /// Charges and counts a query for a context or for the state of a capture.
+    pub fn charge_query(&mut self, query: CountedCall) {
+        self.costs(STATE_QUERY_NS);
+        self.client.count(query);
     }
 
     /// Counts a misuse in the record, against the current GPU or else the first.

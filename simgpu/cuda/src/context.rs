@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use simgpu::abi::Out;
-use simgpu::{ContextId, GpuId};
+use simgpu::{ContextId, CountedCall, GpuId};
 
 use crate::call::Call;
 use crate::costs::MIB;
@@ -225,10 +225,12 @@ pub fn set_current(call: &mut Call, handle: ContextHandle) -> Result {
 }
 
 pub fn get_current(call: &mut Call, out: Out<ContextHandle>) -> Result {
+    call.charge_query(CountedCall::ContextQuery);
     out.set(call.top().unwrap_or_default())
 }
 
 pub fn device(call: &mut Call, out: Out<i32>, handle: ContextHandle) -> Result {
+    call.charge_query(CountedCall::ContextQuery);
     let gpu = call.context(handle)?.gpu;
     out.set(call.ordinal(gpu)?)
 }

@@ -1,12 +1,16 @@
-//! What things cost. These are assumptions, not readings, and docs/simulator.md lists them.
+//! What things cost. docs/simulator.md lists these, and says which are readings and which assumptions.
 
 pub const MIB: u64 = 1 << 20;
 
 // The calling thread's time.
-pub const LAUNCH_NS: u64 = 2_500;
-pub const TIMED_RECORD_NS: u64 = 2_500;
+pub const LAUNCH_NS: u64 = 4_000;
+pub const TIMED_RECORD_NS: u64 = 2_400;
 pub const UNTIMED_RECORD_NS: u64 = 250;
 pub const GRAPH_LAUNCH_NS: u64 = 5_000;
+/// Of an event or a stream, or for the time between two events.
+pub const PROGRESS_QUERY_NS: u64 = 700;
+/// For a context, or for the state of a capture.
+pub const STATE_QUERY_NS: u64 = 750;
 
 // The GPU's time.
 pub const KERNEL_NS: u64 = 2_000;

@@ -1,13 +1,14 @@
 //! Events, which carry the model's time at which their stream reached them.
 
 use simgpu::abi::Out;
-use simgpu::{Ticket, Work};
+use simgpu::{CountedCall, Ticket, Work};
 
 use crate::call::Call;
-use crate::costs::{EVENT_RESOLUTION_NS, TIMED_RECORD_NS, UNTIMED_RECORD_NS};
+use crate::costs::{EVENT_RESOLUTION_NS, PROGRESS_QUERY_NS, TIMED_RECORD_NS, UNTIMED_RECORD_NS};
 use crate::graph::capture::Capturing;
 use crate::handle::{ContextHandle, EventHandle, StreamHandle};
 use crate::status::{Result, Status, ensure, valid};
+use crate::stream::{Command, Target};
 
 const DISABLE_TIMING: u32 = 2;
 const INTERPROCESS: u32 = 4;
@@ -30,6 +31,13 @@ enum State {
 }
 
 impl Call {
+    /// Makes an event stand for what a stream has queued so far.
+    pub fn record_event(&mut self, target: Target, event: EventHandle) -> Result {
+        let ticket = self.enqueue(target, Work::Mark)?;
+        self.events.get_mut(event)?.state = State::Recorded(ticket);
+        Ok(())
+    }
+
     /// What the host would wait for in an event, up to date.
     fn ticket(&mut self, event: EventHandle) -> Result<Option<Ticket>> {
         let ticket = match self.events.get(event)?.state.clone() {
@@ -77,19 +85,19 @@ pub fn record_with_flags(
     valid(flags <= EXTERNAL)?;
     let &Event { context, timed, .. } = call.events.get(event)?;
     call.costs(if timed { TIMED_RECORD_NS } else { UNTIMED_RECORD_NS });
+    call.client.count(CountedCall::EventRecord);
     let target = call.target(stream)?;
     ensure(target.context == context, Status::INVALID_HANDLE)?;
-    let state = match call.capture_point(target)? {
-        Some(_) if flags == EXTERNAL => return Err(Status::NOT_SUPPORTED),
-        Some(point) => State::Captured(point),
-        None if flags == EXTERNAL => return Err(Status::ILLEGAL_STATE),
-        None => State::Recorded(call.enqueue(target, Work::Mark)?),
-    };
-    call.events.get_mut(event)?.state = state;
-    Ok(())
+    match call.capture_point(target)? {
+        Some(_) if flags == EXTERNAL => call.capture(target, Command::Record(event)),
+        Some(point) => call.events.get_mut(event).map(|event| event.state = State::Captured(point)),
+        None if flags == EXTERNAL => Err(Status::ILLEGAL_STATE),
+        None => call.record_event(target, event),
+    }
 }
 
 pub fn query(call: &mut Call, event: EventHandle) -> Result {
+    call.costs(PROGRESS_QUERY_NS);
     ensure(call.ticket(event)?.is_none_or(|ticket| ticket.is_done()), Status::NOT_READY)
 }
 
@@ -101,6 +109,7 @@ pub fn synchronize(call: &mut Call, event: EventHandle) -> Result {
 }
 
 pub fn elapsed(call: &mut Call, out_ms: Out<f32>, start: EventHandle, end: EventHandle) -> Result {
+    call.costs(PROGRESS_QUERY_NS);
     ensure(
         call.events.get(start)?.context == call.events.get(end)?.context,
         Status::INVALID_HANDLE,

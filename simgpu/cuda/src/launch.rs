@@ -6,9 +6,9 @@ use simgpu::abi::In;
 use crate::call::Call;
 use crate::costs::{BLOCK_NS, KERNEL_NS, LAUNCH_NS};
 use crate::device::{MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID, MAX_SHARED_BYTES};
-use crate::driver::Driver;
 use crate::handle::{ContextHandle, FunctionHandle, StreamHandle};
 use crate::host::Action;
+use crate::loading;
 use crate::memory::Word;
 use crate::module::resident_blocks;
 use crate::status::{Result, Status, ensure, valid};
@@ -81,17 +81,18 @@ impl Launch {
         Err(Status::INVALID_VALUE)
     }
 
-    /// Checks the launch and times it. Its parameters are read now, as a real driver copies them now.
-    pub fn command(&self, driver: &mut Driver, context: ContextHandle) -> Result<Command> {
-        let function = driver.function_for(self.function, context)?;
-        let function = driver.functions.get(function)?;
-        ensure(function.context == context, Status::INVALID_HANDLE)?;
+    /// Checks the launch, loads its function and times it. Its parameters are read now, as a real driver
+    /// copies them now.
+    pub fn command(&self, call: &mut Call, context: ContextHandle) -> Result<Command> {
+        let function = call.function_for(self.function, context)?;
+        ensure(call.functions.get(function)?.context == context, Status::INVALID_HANDLE)?;
         self.shape.check()?;
         valid(self.parameters.is_null() || self.extra.is_null())?;
-        let ns = match function.name.to_bytes() {
+        loading::load(call, function)?;
+        let ns = match call.functions.get(function)?.name.to_bytes() {
             b"burn" => self.parameter(0)?,
             b"rendezvous" => {
-                let word = |number| Word::at(driver, self.parameter(number)?, 8);
+                let word = |number| Word::at(call, self.parameter(number)?, 8);
                 let (signal, value) = (word(0)?, self.parameter(1)?);
                 let (awaited, target) = (word(2)?, self.parameter(3)?);
                 return Ok(Command::Host(Action::Rendezvous { signal, value, awaited, target }));

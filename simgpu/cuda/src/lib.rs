@@ -15,6 +15,7 @@ mod handle;
 mod host;
 mod launch;
 mod library;
+mod loading;
 mod memory;
 mod module;
 mod private;

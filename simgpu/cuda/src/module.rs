@@ -59,6 +59,8 @@ pub struct Module {
 pub struct Function {
     pub context: ContextHandle,
     pub name: CString,
+    /// When its code is there, or `None` if nothing has needed it yet.
+    pub loaded_at_ns: Option<u64>,
     module: ModuleHandle,
     attributes: Attributes,
 }
@@ -118,7 +120,13 @@ impl Driver {
         let Module { context, image, functions, .. } = self.objects.modules.get_mut(module)?;
         Ok(*functions.entry(image.find(name)?).or_insert_with_key(|name| {
             let (name, attributes) = (name.clone(), Attributes::default());
-            self.objects.functions.add(Function { context: *context, name, module, attributes })
+            self.objects.functions.add(Function {
+                context: *context,
+                name,
+                loaded_at_ns: None,
+                module,
+                attributes,
+            })
         }))
     }
 

@@ -5,12 +5,14 @@ use std::os::fd::RawFd;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Condvar, Mutex, OnceLock};
+use std::time::Duration;
 
 use simgpu::abi::Out;
 use simgpu::{CUDA_VERSION, Client, Node};
 
 use crate::device::{self, Device};
 use crate::driver::{Driver, Objects};
+use crate::loading;
 use crate::status::{Result, Status, ensure, valid};
 
 pub struct Process {
@@ -18,6 +20,7 @@ pub struct Process {
     pub driver: Mutex<Driver>,
     /// Signalled when the host releases a stream, which may end a wait earlier than was predicted.
     pub released: Condvar,
+    pub function_load: Duration,
     descriptor: RawFd,
 }
 
@@ -36,6 +39,7 @@ impl Process {
         let node = Node::from_env().map_err(|_| Status::NO_DEVICE)?;
         let gpus =
             device::visible(node.config(), node.permitted_gpus(), |name| std::env::var(name).ok())?;
+        let function_load = loading::load_time(node.config())?;
         let client = Client::attach(&node).map_err(|_| Status::OUT_OF_MEMORY)?;
         let mut objects = Objects::default();
         let devices = gpus.into_iter().map(|gpu| Device::new(gpu, &mut objects)).collect();
@@ -46,7 +50,7 @@ impl Process {
         }
         let descriptor = client.descriptor();
         let driver = Mutex::new(Driver { client, devices, objects });
-        Ok(Process { node, driver, released: Condvar::new(), descriptor })
+        Ok(Process { node, driver, released: Condvar::new(), function_load, descriptor })
     }
 
     /// Fails if that was requested of this function.

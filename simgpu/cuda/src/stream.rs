@@ -3,11 +3,12 @@
 use std::ops::RangeInclusive;
 
 use simgpu::abi::Out;
-use simgpu::{Queue, StreamId, Ticket, Work, now_ns};
+use simgpu::{CountedCall, Queue, StreamId, Ticket, Work, now_ns};
 
 use crate::call::Call;
+use crate::costs::PROGRESS_QUERY_NS;
 use crate::graph::capture::Capturing;
-use crate::handle::{ContextHandle, StreamHandle};
+use crate::handle::{ContextHandle, EventHandle, StreamHandle};
 use crate::host::{Action, HostQueue};
 use crate::memory::copy::Copy;
 use crate::memory::fill::Fill;
@@ -69,6 +70,8 @@ pub enum Command {
     Copy(Copy),
     Fill(Fill),
     Host(Action),
+    /// A graph's event-record node.
+    Record(EventHandle),
     /// Graph memory, by its address.
     Allocate(u64),
     Free(u64),
@@ -167,6 +170,7 @@ impl Call {
             Command::Copy(copy) => copy.perform(self)?,
             Command::Fill(fill) => fill.perform(self)?,
             Command::Host(action) => return self.enqueue_on_host(target, *action),
+            Command::Record(event) => return self.record_event(target, *event),
             Command::Allocate(address) => return self.commit_graph_memory(*address),
             Command::Free(address) => return self.free_region(*address),
             Command::Nothing => return Ok(()),
@@ -215,6 +219,7 @@ pub fn destroy(call: &mut Call, stream: StreamHandle) -> Result {
 }
 
 pub fn query(call: &mut Call, stream: StreamHandle) -> Result {
+    call.costs(PROGRESS_QUERY_NS);
     let target = call.target(stream)?;
     ensure(call.outstanding(target)?.is_empty(), Status::NOT_READY)
 }
@@ -228,6 +233,7 @@ pub fn synchronize(call: &mut Call, stream: StreamHandle) -> Result {
 }
 
 pub fn context(call: &mut Call, stream: StreamHandle, out: Out<ContextHandle>) -> Result {
+    call.charge_query(CountedCall::ContextQuery);
     out.set(call.target(stream)?.context)
 }
 
@@ -242,6 +248,7 @@ pub fn context_v2(
 }
 
 pub fn device(call: &mut Call, stream: StreamHandle, out: Out<i32>) -> Result {
+    call.charge_query(CountedCall::ContextQuery);
     let gpu = call.target(stream)?.queue.gpu;
     out.set(call.ordinal(gpu)?)
 }

@@ -8,7 +8,7 @@ use crate::ids::{BlockId, ContextId, GpuId, Seq, SlotId, StreamId};
 use crate::layout::SLOTS;
 use crate::ledger::{Ledger, OutOfMemory, Residence};
 use crate::seat::Seat;
-use crate::{Birth, Config, Error, Node, Queue, Work};
+use crate::{Birth, Config, CountedCall, Error, Node, Queue, Work};
 
 /// A queued operation. It learns of its end when its client is next polled.
 #[derive(Clone, Debug)]
@@ -204,6 +204,10 @@ impl Client {
     /// Counts a misuse of the driver in the record.
     pub fn fault(&mut self, gpu: GpuId) {
         self.note(gpu, |ledger| ledger.account(self.seat.id, gpu).faults += 1);
+    }
+
+    pub fn count(&self, call: CountedCall) {
+        self.seat.node.layout().calls(self.seat.id).count(call);
     }
 
     fn swept_ledger(&self) -> Ledger {

@@ -18,6 +18,8 @@ pub struct Config {
     pub turn: Duration,
     /// What a change of context costs.
     pub switch: Duration,
+    /// How long the first launch of a function waits, inside the call, for its code to be loaded.
+    pub function_load: Duration,
     /// The memory that a context holds without being asked.
     pub context_bytes: u64,
     /// How many operations a context can queue before a launch blocks.
@@ -35,6 +37,7 @@ words!(Config {
     memory_bytes,
     turn,
     switch,
+    function_load,
     context_bytes,
     queue_depth,
     sample,
@@ -50,6 +53,7 @@ impl Default for Config {
             memory_bytes: 16 << 30,
             turn: Duration::from_millis(2),
             switch: Duration::from_micros(50),
+            function_load: Duration::from_micros(200),
             context_bytes: 300 * MIB,
             queue_depth: 1024,
             sample: Duration::from_millis(200),
@@ -127,6 +131,7 @@ impl Config {
         require(periods.contains(&self.turn), "a turn must last from 10 µs to 60 s".into())?;
         require(periods.contains(&self.sample), "a sample must last from 10 µs to 60 s".into())?;
         require(self.switch <= *periods.end(), "a switch can last at most 60 s".into())?;
+        require(self.function_load <= *periods.end(), "a load can last at most 60 s".into())?;
         require(
             (1..=8192).contains(&self.queue_depth),
             "a queue must hold 1 to 8192 launches".into(),

@@ -8,13 +8,14 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use crate::MAX_GPUS;
+use crate::calls::CallCounters;
 use crate::engine::{Finished, Op, Ops, Totals, Work};
 use crate::ids::{GpuId, SeatId, Seq, SlotId};
 use crate::inject::Requests;
 use crate::versioned::Versioned;
 
 /// Identifies the format. Change it whenever the layout or a stored struct changes.
-pub(crate) const MAGIC: u64 = u64::from_le_bytes(*b"simgpu03");
+pub(crate) const MAGIC: u64 = u64::from_le_bytes(*b"simgpu04");
 pub(crate) const SEATS: usize = 1024;
 /// The operations that one process can have queued, over all its contexts.
 pub(crate) const SLOTS: usize = 16 * 1024;
@@ -24,7 +25,7 @@ const PENDING: u64 = 1 << 63;
 #[repr(C)]
 pub(crate) struct Layout {
     pub magic: AtomicU64,
-    pub config: [AtomicU64; 15],
+    pub config: [AtomicU64; 23],
     pub next_sweep_ns: AtomicU64,
     pub requests: Requests,
     /// Not zero while a seat has, or a dead process has left, work or memory.
@@ -37,6 +38,7 @@ pub(crate) struct Layout {
 #[repr(C)]
 struct SeatArea {
     last_seq: AtomicU64,
+    calls: CallCounters,
     /// Run time and kernels for each GPU, of all who have sat here, while the engine has no tally.
     totals: [[AtomicU64; 2]; MAX_GPUS as usize],
     slots: [Slot; SLOTS],
@@ -54,6 +56,10 @@ struct Slot {
 impl Layout {
     fn slot(&self, seat: SeatId, slot: SlotId) -> &Slot {
         &self.seats[seat.0 as usize].slots[slot.0 as usize % SLOTS]
+    }
+
+    pub fn calls(&self, seat: SeatId) -> &CallCounters {
+        &self.seats[seat.0 as usize].calls
     }
 
     /// Stores an operation in a free slot, behind `previous` if its stream has one queued.

@@ -3,7 +3,7 @@
 use crate::engine::Totals;
 use crate::ids::{BlockId, GpuId, SeatId};
 use crate::words::words;
-use crate::{Birth, Config};
+use crate::{Birth, CallCounts, Config};
 
 // These keep the ledger within a shared buffer.
 const MAX_ACCOUNTS: usize = 2048;
@@ -36,6 +36,8 @@ pub(crate) struct Account {
     pub managed_bytes: u64,
     pub peak_bytes: u64,
     pub faults: u64,
+    /// Set when the process has gone. Until then its seat has the counts.
+    pub calls: CallCounts,
     /// While the process lives, its seat's totals before it came. Afterwards, its own.
     totals: Totals,
 }
@@ -49,6 +51,7 @@ words!(Account {
     managed_bytes,
     peak_bytes,
     faults,
+    calls,
     totals
 });
 

@@ -6,6 +6,7 @@
 
 pub mod abi;
 mod birth;
+mod calls;
 mod client;
 mod clock;
 mod config;
@@ -24,6 +25,7 @@ mod versioned;
 mod words;
 
 pub use birth::Birth;
+pub use calls::{CallCounts, CountedCall};
 pub use client::{Client, Ticket};
 pub use clock::now_ns;
 pub use config::{Config, MAX_GPUS};
@@ -38,3 +40,5 @@ pub use record::{GpuRecord, ProcessRecord, Record};
 
 /// The environment variable that holds the path of the node's file.
 pub const NODE_ENV: &str = "SIMGPU_NODE";
+/// The environment variable that replaces [`Config::function_load`] for one process, in microseconds.
+pub const FUNCTION_LOAD_ENV: &str = "SIMGPU_FUNCTION_LOAD_US";

@@ -2,7 +2,7 @@
 
 use crate::engine::Engine;
 use crate::ledger::{Account, Ledger};
-use crate::{Birth, GpuId, Node};
+use crate::{Birth, CallCounts, GpuId, Node};
 
 #[derive(Clone, Debug)]
 pub struct Record {
@@ -37,6 +37,7 @@ pub struct ProcessRecord {
     pub peak_memory_bytes: u64,
     /// Stale handles used, and captures invalidated.
     pub faults: u64,
+    pub calls: CallCounts,
     /// The part of `memory_bytes` that NVML's process list omits.
     pub managed_bytes: u64,
     pub contexts: u32,
@@ -58,6 +59,7 @@ impl Record {
                 memory_bytes: account.fixed_bytes + account.managed_bytes,
                 peak_memory_bytes: account.peak_bytes,
                 faults: account.faults,
+                calls: account.seat.map_or(account.calls, |seat| node.layout().calls(seat).read()),
                 managed_bytes: account.managed_bytes,
                 contexts: account.contexts,
                 sampled_ns: tally.map_or(0, |tally| tally.sampled_ns),

@@ -38,6 +38,7 @@ impl Seat {
 
     /// Declares that this seat will have work and memory for others to clear away.
     pub fn occupy(&self) {
+        self.node.layout().calls(self.id).reset();
         self.node.layout().occupied[self.id.0 as usize].store(1, SeqCst);
     }
 
@@ -149,6 +150,9 @@ impl Seat {
             }
         };
         let Ok(()) = self.change_ledger(|ledger| {
+            for account in ledger.accounts.iter_mut().filter(|account| account.seat == Some(id)) {
+                account.calls = layout.calls(id).read();
+            }
             ledger.close(id, |seat, gpu| engine.totals(seat, gpu, layout));
             Ok::<_, std::convert::Infallible>(())
         });

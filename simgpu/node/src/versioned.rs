@@ -11,7 +11,7 @@ use crate::layout::SEATS;
 use crate::words::Words;
 
 /// The most words that a value can take.
-pub(crate) const CAPACITY: usize = 32 * 1024 - 1;
+pub(crate) const CAPACITY: usize = 36 * 1024 - 1;
 const BUFFERS: usize = 2 * SEATS;
 
 #[repr(C)]

@@ -17,12 +17,12 @@ checks![
     a_graph_tells_what_it_allocates_and_frees,
 ];
 
-const GLOBAL: u32 = 0;
+pub const GLOBAL: u32 = 0;
 const THREAD_LOCAL: u32 = 1;
 const RELAXED: u32 = 2;
 
 /// Captures what `body` does, and always ends the capture.
-fn capture(
+pub fn capture(
     bench: &Bench,
     stream: Handle,
     mode: u32,
@@ -33,7 +33,7 @@ fn capture(
     done.map(|()| graph)
 }
 
-fn with_exec(bench: &Bench, graph: Handle, body: impl FnOnce(Handle) -> Result) -> Result {
+pub fn with_exec(bench: &Bench, graph: Handle, body: impl FnOnce(Handle) -> Result) -> Result {
     let exec = get(|out| bench.cuGraphInstantiateWithFlags(out, graph, 0))?;
     body(exec).and(bench.cuGraphExecDestroy(exec)).and(bench.cuGraphDestroy(graph))
 }

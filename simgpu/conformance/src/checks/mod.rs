@@ -12,7 +12,9 @@ macro_rules! checks {
 
 mod capture;
 mod driver;
+mod graphs;
 mod memory;
 mod time;
 
-pub const ALL: &[&[Check]] = &[driver::CHECKS, time::CHECKS, capture::CHECKS, memory::CHECKS];
+pub const ALL: &[&[Check]] =
+    &[driver::CHECKS, time::CHECKS, capture::CHECKS, graphs::CHECKS, memory::CHECKS];

@@ -20,6 +20,7 @@ checks![
     a_host_function_holds_its_stream,
     a_stream_can_wait_for_a_value,
     host_transfers_overlap_kernels,
+    a_blocking_host_transfer_waits_for_its_stream_and_its_data,
     memsets_and_copies_within_a_gpu_take_time_in_their_stream,
 ];
 
@@ -171,6 +172,22 @@ fn host_transfers_overlap_kernels(bench: &Bench) -> Result {
     let (computing, copying) = (bench.stream(NON_BLOCKING)?, bench.stream(NON_BLOCKING)?);
     let transfer = |_| bench.cuMemcpyAsync(device, host, len, copying);
     expect(!follows(bench, computing, copying, transfer)?, "the transfer waited for the kernel")
+}
+
+fn a_blocking_host_transfer_waits_for_its_stream_and_its_data(bench: &Bench) -> Result {
+    let len = 64 * MIB;
+    let (device, host) = (bench.allocate(len)?, get(|out| bench.cuMemAllocHost_v2(out, len))?);
+    let copies: [&dyn Fn() -> Result; 4] = [
+        &|| bench.cuMemcpyHtoD_v2(device, host, len),
+        &|| bench.cuMemcpyDtoH_v2(&mut 0, device, 8),
+        &|| bench.cuMemcpy(device, host, len),
+        &|| bench.cuMemcpy(host, device, len),
+    ];
+    copies.into_iter().try_for_each(|copy| {
+        bench.burn(0, 20.0)?;
+        copy()?;
+        expect(is_ready(bench.cuStreamQuery(0))?, "it returned while its stream was busy")
+    })
 }
 
 fn memsets_and_copies_within_a_gpu_take_time_in_their_stream(bench: &Bench) -> Result {

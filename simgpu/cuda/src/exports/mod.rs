@@ -6,12 +6,13 @@
 #[cfg(test)]
 mod tests;
 
-use crate::graph::{self, capture, exec};
+use crate::graph::{self, capture, exec, inspect};
 use crate::memory::share::Voucher;
 use crate::memory::{alloc, array, copy, fill, pointer, pool, share, vmm};
 use crate::resolver::{self, Export, exports};
 use crate::{
-    context, device, event, host, launch, library, module, private, process, status, stream,
+    context, device, event, host, launch, library, loading, module, private, process, status,
+    stream,
 };
 
 pub const TABLES: &[&[Export]] =
@@ -44,7 +45,7 @@ exports! { bare DECLINED:
         cuCtxFromGreenCtx 12040, cuDevResourceGenerateDesc 12040, cuIpcOpenEventHandle 4010,
         cuMemPoolSetAccess 11020, cuMemPoolImportFromShareableHandle 11020,
         cuMemPoolImportPointer 11020, cuGraphNodeSetParams 12020, cuGraphExecUpdate 10020,
-        cuGraphExecUpdate_v2 12000, cuGraphNodeFindInClone 10000,
+        cuGraphExecUpdate_v2 12000,
         cuGraphChildGraphNodeGetGraph 10000, cuUserObjectCreate 11030, cuUserObjectRelease 11030,
         cuGraphRetainUserObject 11030, cuGraphReleaseUserObject 11030, cuLinkDestroy 5050,
         cuGraphicsUnmapResources 3000, cuGraphicsUnmapResources_ptsz 7000,
@@ -103,6 +104,8 @@ exports! { locked CODE:
     cuModuleGetFunction 2000 => module::get_function(out, module, name);
     cuModuleGetGlobal_v2 3020 => module::get_global(out, len, module);
     cuModuleGetTexRef 2000, cuModuleGetSurfRef 3000 => module::get_reference(out, module);
+    cuFuncLoad 12040 => loading::load(function);
+    cuFuncIsLoaded 12040 => loading::is_loaded(out, function);
     cuFuncGetName 12030 => module::function_name(out, function);
     cuFuncGetModule 11000 => module::function_module(out, function);
     cuFuncGetAttribute 2020 => module::get_attribute(out, attribute, function);
@@ -296,6 +299,7 @@ exports! { locked GRAPHS:
     cuGraphCreate 10000 => graph::create(out, flags);
     cuGraphDestroy 10000 => graph::destroy(graph);
     cuGraphAddEmptyNode 10000 => graph::add_empty(out, graph, after, count);
+    cuGraphAddEventRecordNode 11010 => graph::add_event_record(out, graph, after, count, event);
     cuGraphAddKernelNode 10000 => graph::add_kernel_v1(out, graph, after, count, params);
     cuGraphAddKernelNode_v2 12000 => graph::add_kernel(out, graph, after, count, params);
     cuGraphAddMemAllocNode 11040 => graph::memory::add_allocation(out, graph, after, count, params);
@@ -304,8 +308,22 @@ exports! { locked GRAPHS:
     cuGraphMemFreeNodeGetParams 11040 => graph::memory::free_params(node, out);
     cuGraphAddDependencies 10000 => graph::add_dependencies_v1(graph, from, to, count);
     cuGraphAddDependencies_v2 12030 => graph::add_dependencies(graph, from, to, data, count);
-    cuGraphGetNodes 10000 => graph::nodes(graph, out, count);
-    cuGraphNodeGetType 10000 => graph::node_type(node, out);
+    cuGraphRemoveDependencies 10000 => graph::remove_dependencies_v1(graph, from, to, count);
+    cuGraphRemoveDependencies_v2 12030 => graph::remove_dependencies(graph, from, to, data, count);
+    cuGraphClone 10000 => graph::clone::graph(out, original);
+    cuGraphNodeFindInClone 10000 => graph::clone::find_node(out, original, graph);
+    cuGraphGetNodes 10000 => inspect::nodes(graph, out, count);
+    cuGraphGetRootNodes 10000 => inspect::roots(graph, out, count);
+    cuGraphGetEdges 10000 => inspect::edges_v1(graph, from, to, count);
+    cuGraphGetEdges_v2 12030 => inspect::edges(graph, from, to, data, count);
+    cuGraphNodeGetDependencies 10000 => inspect::dependencies_v1(node, out, count);
+    cuGraphNodeGetDependencies_v2 12030 => inspect::dependencies(node, out, data, count);
+    cuGraphNodeGetDependentNodes 10000 => inspect::dependents_v1(node, out, count);
+    cuGraphNodeGetDependentNodes_v2 12030 => inspect::dependents(node, out, data, count);
+    cuGraphNodeGetType 10000 => inspect::node_type(node, out);
+    cuGraphMemcpyNodeGetParams 10000 => inspect::copy_params(node, out);
+    cuGraphEventRecordNodeGetEvent 11010 => inspect::recorded_event(node, out);
+    cuGraphExecEventRecordNodeSetEvent 11010 => exec::set_recorded_event(exec, node, event);
     cuGraphInstantiate 10000, cuGraphInstantiate_v2 11000 => exec::instantiate_v1(out, graph);
     cuGraphInstantiateWithFlags 11040 => exec::instantiate(out, graph, flags);
     cuGraphInstantiateWithParams 12000, cuGraphInstantiateWithParams_ptsz 12000

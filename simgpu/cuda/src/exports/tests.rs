@@ -3,8 +3,9 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
-use simgpu::{Config, NODE_ENV, Node, ProcessRecord};
+use simgpu::{CallCounts, Config, NODE_ENV, Node, ProcessRecord};
 
 use super::*;
 use crate::costs::{MIB, PAGE_BYTES};
@@ -31,6 +32,8 @@ macro_rules! make {
     }};
 }
 
+const LOAD: Duration = Duration::from_millis(100);
+
 /// A process has one driver and one record, so the tests take turns. Each has a context of its own.
 struct Turn {
     node: MutexGuard<'static, Node>,
@@ -42,7 +45,9 @@ impl Turn {
         static NODE: LazyLock<Mutex<Node>> = LazyLock::new(|| {
             let folder = tempfile::tempdir().unwrap();
             let path = folder.path().join("node");
-            let node = Node::create(&path, &Config { gpus: 2, ..Config::default() }).unwrap();
+            let node =
+                Node::create(&path, &Config { gpus: 2, function_load: LOAD, ..Config::default() })
+                    .unwrap();
             // SAFETY: nothing in this process reads the environment except through `std`, which locks it.
             unsafe {
                 std::env::set_var(NODE_ENV, path);
@@ -107,6 +112,58 @@ fn every_way_to_launch_is_recorded_to_the_nanosecond() {
 
     let after = turn.record();
     assert_eq!((after.kernels - before.kernels, after.run_ns - before.run_ns), (6, 6 * ns));
+}
+
+#[test]
+fn the_first_launch_of_a_function_waits_for_its_code_and_takes_no_more_of_the_gpu() {
+    let turn = Turn::take();
+    let before = turn.record().run_ns;
+    let module = make!(cuModuleLoadData(BURN.as_ptr()));
+    let function = make!(cuModuleGetFunction(module, c"burn".as_ptr()));
+    let [start, first, second] = [(); 3].map(|()| make!(cuEventCreate(0)));
+    assert_eq!(make!(cuFuncIsLoaded(function)), 0);
+    ok!(cuEventRecord(start, 0));
+    for end in [first, second] {
+        assert_eq!(burn(function, 0, 1000), 0);
+        ok!(cuEventRecord(end, 0));
+    }
+    ok!(cuCtxSynchronize());
+    let between = |start: u64, end: u64| {
+        Duration::from_secs_f32(f32::from_bits(make!(cuEventElapsedTime(start, end)) as u32) / 1e3)
+    };
+    assert!(between(start, first) >= LOAD && between(first, second) < LOAD);
+    assert_eq!((make!(cuFuncIsLoaded(function)), turn.record().run_ns - before), (1, 2000));
+}
+
+#[test]
+fn queries_and_event_records_take_time_and_are_counted() {
+    let turn = Turn::take();
+    let (before, event, start) = (turn.record().calls, make!(cuEventCreate(0)), Instant::now());
+    for _ in 0..100 {
+        ok!(cuEventRecord(event, 0));
+        make!(cuCtxGetCurrent());
+        make!(cuCtxGetDevice());
+        ok!(cuStreamGetCtx(0, &mut 0u64 as *mut _));
+        ok!(cuStreamIsCapturing(0, &mut 0u32 as *mut _));
+        ok!(cuStreamGetCaptureInfo(0, &mut 0u32 as *mut _, 0));
+    }
+    assert!(start.elapsed() >= 100 * Duration::from_nanos(2400 + 5 * 750));
+    let expected = CallCounts {
+        event_records: before.event_records + 100,
+        context_queries: before.context_queries + 300,
+        capture_queries: before.capture_queries + 200,
+    };
+    assert_eq!(turn.record().calls, expected);
+}
+
+#[test]
+fn a_graph_that_allocates_cannot_be_cloned() {
+    let _turn = Turn::take();
+    let (stream, mut graph, mut clone) = (make!(cuStreamCreate(1)), 0u64, 0u64);
+    ok!(cuStreamBeginCapture_v2(stream, 0));
+    make!(cuMemAllocAsync(MIB, stream));
+    ok!(cuStreamEndCapture(stream, &raw mut graph));
+    assert_eq!(code!(cuGraphClone(&raw mut clone, graph)), Status::NOT_SUPPORTED.code);
 }
 
 #[test]

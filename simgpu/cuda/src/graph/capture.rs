@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use simgpu::CountedCall;
 use simgpu::abi::Out;
 
 use super::Graph;
@@ -245,6 +246,7 @@ pub fn info_v2(
     frontier: Out<*const NodeHandle>,
     count: Out<usize>,
 ) -> Result {
+    call.charge_query(CountedCall::CaptureQuery);
     let target = call.target(stream)?;
     ensure(call.implicit_captures(target).is_empty(), Status::STREAM_CAPTURE_IMPLICIT)?;
     let Some(point) = call.point_of(target.stream) else { return status.set(0) };

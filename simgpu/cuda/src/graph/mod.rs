@@ -1,15 +1,18 @@
 //! Graphs, and building them by hand.
 
 pub mod capture;
+pub mod clone;
 pub mod exec;
+pub mod inspect;
 pub mod memory;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use simgpu::abi::{In, Out};
 
 use crate::call::Call;
 use crate::driver::Driver;
-use crate::handle::{ContextHandle, FunctionHandle, GraphHandle, NodeHandle};
-use crate::host::Action;
+use crate::handle::{ContextHandle, EventHandle, FunctionHandle, GraphHandle, NodeHandle};
 use crate::launch::Launch;
 use crate::status::{Result, valid};
 use crate::stream::Command;
@@ -17,6 +20,8 @@ use crate::stream::Command;
 #[derive(Default)]
 pub struct Graph {
     nodes: Vec<NodeHandle>,
+    /// In a clone, each of the original's nodes and its copy here.
+    clones: BTreeMap<NodeHandle, NodeHandle>,
 }
 
 pub struct GraphNode {
@@ -53,6 +58,12 @@ impl Driver {
         nodes.iter().try_for_each(|node| valid(self.nodes.get(*node)?.graph == graph))
     }
 
+    /// A graph that allocates or frees can neither be cloned nor lose an edge.
+    fn has_memory_nodes(&self, graph: GraphHandle) -> Result<bool> {
+        let mut nodes = self.graphs.get(graph)?.nodes.iter().flat_map(|node| self.nodes.get(*node));
+        Ok(nodes.any(|node| matches!(node.command, Command::Allocate(_) | Command::Free(_))))
+    }
+
     fn add_node(
         &mut self,
         graph: GraphHandle,
@@ -61,6 +72,7 @@ impl Driver {
     ) -> Result<NodeHandle> {
         self.graphs.get(graph)?;
         self.check_members(graph, &after)?;
+        valid(BTreeSet::from_iter(&after).len() == after.len())?;
         let node = self.nodes.add(GraphNode { graph, command, after });
         self.graphs.get_mut(graph)?.nodes.push(node);
         Ok(node)
@@ -93,6 +105,18 @@ pub fn add_empty(
     count: usize,
 ) -> Result {
     Position { out, graph, after, count }.add(call, Command::Nothing)
+}
+
+pub fn add_event_record(
+    call: &mut Call,
+    out: Out<NodeHandle>,
+    graph: GraphHandle,
+    after: In<NodeHandle>,
+    count: usize,
+    event: EventHandle,
+) -> Result {
+    call.events.get(event)?;
+    Position { out, graph, after, count }.add(call, Command::Record(event))
 }
 
 pub fn add_kernel_v1(
@@ -159,31 +183,30 @@ pub fn add_dependencies(
     add_dependencies_v1(call, graph, from, to, count)
 }
 
-pub fn nodes(
+pub fn remove_dependencies_v1(
     call: &mut Call,
     graph: GraphHandle,
-    out: Out<NodeHandle>,
-    count: Out<usize>,
+    from: In<NodeHandle>,
+    to: In<NodeHandle>,
+    count: usize,
 ) -> Result {
-    let nodes = &call.graphs.get(graph)?.nodes;
-    if out.is_null() {
-        return count.set(nodes.len());
+    valid(!call.has_memory_nodes(graph)?)?;
+    for (from, to) in from.first(count)?.into_iter().zip(to.first(count)?) {
+        call.check_members(graph, &[from, to])?;
+        let after = &mut call.nodes.get_mut(to)?.after;
+        valid(after.contains(&from))?;
+        after.retain(|node| *node != from);
     }
-    let room = count.get()?;
-    out.fill(nodes.iter().copied().chain(std::iter::repeat(NodeHandle(0))).take(room))?;
-    count.set(nodes.len().min(room))
+    Ok(())
 }
 
-/// `CUgraphNodeType`.
-pub fn node_type(call: &mut Call, node: NodeHandle, out: Out<u32>) -> Result {
-    out.set(match call.nodes.get(node)?.command {
-        Command::Kernels { .. } | Command::Host(Action::Rendezvous { .. }) => 0,
-        Command::Copy(_) => 1,
-        Command::Fill(_) => 2,
-        Command::Host(Action::Function { .. } | Action::Callback { .. }) => 3,
-        Command::Nothing => 5,
-        Command::Allocate(_) => 10,
-        Command::Free(_) => 11,
-        Command::Host(Action::Wait { .. } | Action::Write { .. }) => 12,
-    })
+pub fn remove_dependencies(
+    call: &mut Call,
+    graph: GraphHandle,
+    from: In<NodeHandle>,
+    to: In<NodeHandle>,
+    _data: In<u64>,
+    count: usize,
+) -> Result {
+    remove_dependencies_v1(call, graph, from, to, count)
 }

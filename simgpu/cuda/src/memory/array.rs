@@ -2,7 +2,7 @@
 
 use simgpu::abi::{In, Out};
 
-use super::copy::Side;
+use super::copy::{MemoryType, Side};
 use crate::call::Call;
 use crate::costs::ALIGNMENT_BYTES;
 use crate::driver::Driver;
@@ -84,7 +84,8 @@ impl Driver {
         Ok(Side {
             pitch,
             slice_pitch: pitch * shape.size[1].max(1),
-            ..Side::device(address + offset)
+            address: address + offset,
+            declared: MemoryType::Array(array),
         })
     }
 }

@@ -38,8 +38,16 @@ pub struct Side {
     pub address: u64,
     pub pitch: u64,
     pub slice_pitch: u64,
-    /// It was declared a device address, so it cannot be the application's own memory.
-    pub on_device: bool,
+    pub declared: MemoryType,
+}
+
+/// What the caller said that an address is. Device memory and arrays cannot be the application's own.
+#[derive(Clone, Copy)]
+pub enum MemoryType {
+    Host,
+    Device,
+    Array(ArrayHandle),
+    Unified,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,11 +59,15 @@ pub enum Place {
 
 impl Side {
     fn any(address: u64) -> Side {
-        Side { address, pitch: 0, slice_pitch: 0, on_device: false }
+        Side { address, pitch: 0, slice_pitch: 0, declared: MemoryType::Unified }
+    }
+
+    fn host(address: u64) -> Side {
+        Side { declared: MemoryType::Host, ..Side::any(address) }
     }
 
     pub fn device(address: u64) -> Side {
-        Side { on_device: true, ..Side::any(address) }
+        Side { declared: MemoryType::Device, ..Side::any(address) }
     }
 
     /// The address of a row. It saturates, so that a box too large for its memory is refused.
@@ -69,7 +81,8 @@ impl Side {
     pub fn place(self, driver: &Driver, Extent([width, height, depth]): Extent) -> Result<Place> {
         valid(self.address != 0 && (height == 1 || self.pitch >= width))?;
         let Ok((_, region)) = driver.region_at(self.address) else {
-            return valid(!self.on_device).map(|()| Place::Pageable);
+            let may_be_own = matches!(self.declared, MemoryType::Host | MemoryType::Unified);
+            return valid(may_be_own).map(|()| Place::Pageable);
         };
         driver.check_range(
             self.address,
@@ -93,6 +106,12 @@ impl Copy {
 
     fn route(&self, driver: &Driver) -> Result<(Place, Place)> {
         Ok((self.from.place(driver, self.extent)?, self.to.place(driver, self.extent)?))
+    }
+
+    /// The copy as a graph's node reports it.
+    pub fn describe(&self, driver: &Driver) -> Result<Copy3D> {
+        let end = |side| End3D::of(side, self.extent, driver);
+        Ok(Copy3D { from: end(self.from)?, to: end(self.to)?, extent: self.extent.0 })
     }
 
     /// Moves the data, and returns the time that this takes.
@@ -158,9 +177,9 @@ macro_rules! copies {
 copies! {
     any, any_async(call, to: u64, from: u64, len: u64) => Copy::linear(Side::any(to), Side::any(from), len);
     upload, upload_async(call, to: u64, from: u64, len: u64) =>
-        Copy::linear(Side::device(to), Side::any(from), len);
+        Copy::linear(Side::device(to), Side::host(from), len);
     download, download_async(call, to: u64, from: u64, len: u64) =>
-        Copy::linear(Side::any(to), Side::device(from), len);
+        Copy::linear(Side::host(to), Side::device(from), len);
     within, within_async(call, to: u64, from: u64, len: u64) =>
         Copy::linear(Side::device(to), Side::device(from), len);
     peer, peer_async(call, to: u64, to_context: ContextHandle, from: u64, context: ContextHandle, len: u64) => {
@@ -218,6 +237,7 @@ struct End2D {
 }
 
 #[repr(C)]
+#[derive(Default)]
 struct End3D {
     corner: [u64; 3],
     _level: u64,
@@ -228,6 +248,7 @@ struct End3D {
 }
 
 #[repr(C)]
+#[derive(Default)]
 struct Memory {
     kind: u32,
     host: u64,
@@ -242,6 +263,24 @@ impl End2D {
 }
 
 impl End3D {
+    /// A corner in linear memory is given as part of the address.
+    fn of(side: Side, Extent([width, rows, _]): Extent, driver: &Driver) -> Result<End3D> {
+        let pitch = if side.pitch == 0 { width } else { side.pitch };
+        let height = (side.slice_pitch / pitch).max(rows);
+        let (mut memory, mut corner) = (Memory::default(), [0; 3]);
+        match side.declared {
+            MemoryType::Host => (memory.kind, memory.host) = (1, side.address),
+            MemoryType::Device => (memory.kind, memory.device) = (2, side.address),
+            MemoryType::Array(array) => {
+                (memory.kind, memory.array) = (3, array);
+                let offset = side.address - driver.array_side(array, 0)?.address;
+                corner = [offset % pitch, offset / pitch % height, offset / pitch / height];
+            }
+            MemoryType::Unified => (memory.kind, memory.device) = (4, side.address),
+        }
+        Ok(End3D { corner, memory, pitch, height, ..End3D::default() })
+    }
+
     fn side(self, driver: &Driver) -> Result<Side> {
         self.memory.side(driver, self.corner, self.pitch, self.pitch.saturating_mul(self.height))
     }
@@ -256,7 +295,7 @@ impl Memory {
         slice_pitch: u64,
     ) -> Result<Side> {
         let whole = match self.kind {
-            1 => Side { pitch, slice_pitch, ..Side::any(self.host) },
+            1 => Side { pitch, slice_pitch, ..Side::host(self.host) },
             2 => Side { pitch, slice_pitch, ..Side::device(self.device) },
             3 => driver.array_side(self.array, 0)?,
             4 => Side { pitch, slice_pitch, ..Side::any(self.device) },
