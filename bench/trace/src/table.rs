@@ -9,6 +9,8 @@ use crate::{Call, Cause, MAX_CALLS, Op};
 
 const COLUMNS: [&str; 5] = ["op", "host_us", "function", "blocks", "gpu_us"];
 const OPS: [(Op, &str); 3] = [(Op::Kernel, "kernel"), (Op::Graph, "graph"), (Op::Sync, "sync")];
+/// What spreadsheets in some languages put between thousands.
+const THOUSANDS_SPACES: [char; 2] = ['\u{a0}', '\u{202f}'];
 
 pub fn read(text: &str) -> Result<Vec<Call>, Cause> {
     let table = Table::find(text, &COLUMNS).ok_or(Cause::UnknownForm)?;
@@ -54,6 +56,7 @@ fn operation(cell: &str) -> Result<Op, &'static str> {
 
 fn time(cell: &str) -> Result<u64, &'static str> {
     const WANTED: &str = "a time in microseconds, from 0 to 60000000";
+    let cell = &*cell.replace(THOUSANDS_SPACES, "");
     let plain = match (cell.rfind(','), cell.rfind('.')) {
         (None, _) => cell.into(),
         (Some(comma), Some(point)) if comma < point => cell.replace(',', ""),
@@ -72,6 +75,7 @@ fn no_time(cell: &str) -> Result<(), &'static str> {
 }
 
 fn count(cell: &str) -> Result<u32, &'static str> {
+    let cell = &*cell.replace(THOUSANDS_SPACES, "");
     let plain = match [',', '.'].into_iter().find(|mark| is_grouped(cell, *mark)) {
         // 12.000 could be twelve, and it does no harm: counts only tell kernels apart.
         Some(mark) => cell.replace(mark, ""),
