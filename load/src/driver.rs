@@ -1,9 +1,11 @@
 //! The few functions of the CUDA driver that the load needs.
 
-use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::ptr;
 
 use libloading::Library;
+
+const NOT_READY: c_int = 600;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -53,12 +55,14 @@ driver! {
     cuMemcpyDtoH_v2(*mut u32, u64, usize);
     cuMemGetInfo_v2(&mut usize, &mut usize);
     cuStreamCreate(&mut Handle, c_uint);
+    cuStreamSynchronize(Handle);
     cuStreamBeginCapture_v2(Handle, c_uint);
     cuStreamEndCapture(Handle, &mut Handle);
     cuGraphInstantiateWithFlags(&mut Handle, Handle, u64);
     cuGraphLaunch(Handle, Handle);
     cuEventCreate(&mut Handle, c_uint);
     cuEventRecord(Handle, Handle);
+    cuEventQuery(Handle);
     cuEventSynchronize(Handle);
     cuEventElapsedTime(&mut f32, Handle, Handle);
     cuLaunchKernel(Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *mut *mut c_void, *mut *mut c_void);
@@ -82,6 +86,23 @@ impl Driver {
         })?;
         call!(driver.cuInit(0))?;
         Ok(driver)
+    }
+
+    /// A new copy of the `burn` kernel, in the current context.
+    pub fn load_burn(&self) -> Result<Handle, Error> {
+        let (driver, mut module, mut burn) = (self, Handle::default(), Handle::default());
+        let image = CString::new(crate::BURN_PTX).expect("PTX is text");
+        call!(driver.cuModuleLoadData(&mut module, image.as_ptr()))?;
+        call!(driver.cuModuleGetFunction(&mut burn, module, c"burn".as_ptr()))?;
+        Ok(burn)
+    }
+
+    pub fn has_happened(&self, event: Handle) -> Result<bool, Error> {
+        // SAFETY: callers pass an event that the driver gave them.
+        match unsafe { (self.cuEventQuery)(event) } {
+            NOT_READY => Ok(false),
+            status => self.check("cuEventQuery", status).map(|()| true),
+        }
     }
 
     #[inline]

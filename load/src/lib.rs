@@ -2,9 +2,12 @@
 //! GPU and on the simulated one.
 
 mod driver;
+mod marks;
+mod replay;
 mod run;
+mod steps;
 
-use std::ffi::{CString, c_void};
+use std::ffi::c_void;
 use std::ptr;
 use std::time::Duration;
 
@@ -48,13 +51,10 @@ pub struct Burner {
 impl Burner {
     pub fn open() -> Result<Self, Error> {
         let driver = Driver::open()?;
-        let (mut context, mut module, mut burn) = Default::default();
+        let mut context = Handle::default();
         call!(driver.cuDevicePrimaryCtxRetain(&mut context, 0))?;
         call!(driver.cuCtxSetCurrent(context))?;
-        let image = CString::new(BURN_PTX).expect("PTX is text");
-        call!(driver.cuModuleLoadData(&mut module, image.as_ptr()))?;
-        call!(driver.cuModuleGetFunction(&mut burn, module, c"burn".as_ptr()))?;
-        Ok(Self { driver, burn })
+        Ok(Self { burn: driver.load_burn()?, driver })
     }
 
     /// Allocates device memory, and keeps it.
@@ -113,11 +113,22 @@ impl Burner {
 
     #[inline]
     fn launch(&self, length: Duration, blocks: u32, stream: Handle) -> Result<(), Error> {
+        self.launch_function(self.burn, length, blocks, stream)
+    }
+
+    #[inline]
+    fn launch_function(
+        &self,
+        burn: Handle,
+        length: Duration,
+        blocks: u32,
+        stream: Handle,
+    ) -> Result<(), Error> {
         let driver = &self.driver;
         let mut nanoseconds = length.as_nanos() as u64;
         let mut params = [(&raw mut nanoseconds).cast::<c_void>()];
         call!(driver.cuLaunchKernel(
-            self.burn,
+            burn,
             blocks,
             1,
             1,

@@ -19,7 +19,7 @@ const THREAD_LOCAL_CAPTURE: u32 = 1;
 pub struct Load {
     /// The kernels' lengths, taken in turn. Not empty.
     pub kernels: Vec<Duration>,
-    /// The size of each grid. A kernel takes no longer, so long as all of its blocks fit at once.
+    /// The size of each grid. All blocks but the first end at once.
     pub blocks: u32,
     pub route: Route,
     pub pace: Pace,
@@ -182,14 +182,14 @@ impl Burner {
         Ok(total)
     }
 
-    fn stream(&self) -> Result<Handle, Error> {
+    pub(crate) fn stream(&self) -> Result<Handle, Error> {
         let (driver, mut stream) = (&self.driver, Handle::default());
         call!(driver.cuStreamCreate(&mut stream, NON_BLOCKING))?;
         Ok(stream)
     }
 
     /// A graph of what `launch` launches, and the time that it gives.
-    fn capture(
+    pub(crate) fn capture(
         &self,
         stream: Handle,
         launch: impl FnOnce() -> Result<Duration, Error>,

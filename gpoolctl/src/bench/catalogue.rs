@@ -1,5 +1,6 @@
 //! The mixes of jobs.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use gpool_api::priority::Priority;
@@ -10,7 +11,7 @@ use super::Part;
 #[derive(Clone, Debug)]
 pub struct Job {
     /// Its share. Zero states none.
-    pub percent: u32,
+    pub percent: f64,
     /// Whether its share is also its cap.
     pub capped: bool,
     pub priority: Priority,
@@ -22,6 +23,8 @@ pub struct Job {
     pub route: &'static str,
     pub processes: usize,
     pub gpu: u32,
+    /// A trace to replay, in place of the kernels, the bursts and the route.
+    pub trace: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug)]
@@ -37,7 +40,7 @@ pub struct Mix {
 impl Job {
     pub fn saturating(percent: u32, kernel: u64) -> Self {
         Self {
-            percent,
+            percent: percent.into(),
             capped: false,
             priority: Priority::Normal,
             kernels: vec![(kernel, 1)],
@@ -45,6 +48,7 @@ impl Job {
             route: "--streams 1",
             processes: 1,
             gpu: 0,
+            trace: None,
         }
     }
 
@@ -52,11 +56,17 @@ impl Job {
         Self { bursts: Some((burst, gap)), ..Self::saturating(percent, kernel) }
     }
 
+    pub fn replaying(share: f64, trace: PathBuf) -> Self {
+        // Rounded to a millionth of the GPU, so that it prints as it was written.
+        let percent = (share * 1e6).round() / 1e4;
+        Self { percent, trace: Some(trace), ..Self::saturating(0, 0) }
+    }
+
     /// The part of the GPU's time that it would use alone.
     pub fn demand(&self) -> f64 {
         let busy = |burst: u64| (burst * self.kernels[0].0) as f64;
         let load = self.bursts.map_or(1.0, |(burst, gap)| busy(burst) / (busy(burst) + gap as f64));
-        if self.capped { load.min(f64::from(self.percent) / 100.0) } else { load }
+        if self.capped { load.min(self.percent / 100.0) } else { load }
     }
 
     /// The options of `gpoolctl burn`.
@@ -76,7 +86,7 @@ impl Job {
 }
 
 impl Mix {
-    fn new(name: impl Into<String>, jobs: impl IntoIterator<Item = Job>) -> Self {
+    pub fn new(name: impl Into<String>, jobs: impl IntoIterator<Item = Job>) -> Self {
         let jobs = jobs.into_iter().collect();
         Self { name: name.into(), jobs, last_is_late: false, hardware: None }
     }
@@ -91,7 +101,7 @@ pub fn mixes(part: Part) -> Vec<Mix> {
         Part::Alone => [5, 50, 500, 5000, 50_000].map(alone).into(),
         Part::Priorities => priorities(),
         Part::Sweep => six().iter().flat_map(on_other_hardware).collect(),
-        Part::Change | Part::Launch | Part::Cost | Part::All => Vec::new(),
+        Part::Change | Part::Launch | Part::Cost | Part::Traces | Part::All => Vec::new(),
     }
 }
 

@@ -5,20 +5,26 @@ use procfs::process::Process;
 
 use super::catalogue::Job;
 use super::rig::{Gpu, Rig, Tool};
-use super::{Bench, Probe};
+use super::{Bench, Probe, Tools};
 use crate::private_daemon::Dependant;
 
+/// In the node whose daemon is measured.
+const GPUS: u32 = 8;
+
 pub fn launch() -> Vec<Probe> {
-    let added = |jobs| {
-        move |bench: &Bench| {
-            let [bare, shimmed] =
-                [Tool::Driver, Tool::Gpool].map(|tool| per_launch(bench, tool, jobs));
+    let added = |values, jobs, tools| Probe {
+        measure: "the shim's time in a launch".into(),
+        values,
+        take: Box::new(move |bench, tool| {
+            let [bare, shimmed] = [Tool::Driver, tool].map(|tool| per_launch(bench, tool, jobs));
             Ok(vec![shimmed? - bare?])
-        }
+        }),
+        tools,
+        always_simulated: true,
     };
     vec![
-        probe("the shim's time in a launch", &[("alone", "ns")], added(1)),
-        probe("the shim's time in a launch", &[("beside a rival", "ns")], added(2)),
+        added(&[("alone", "ns")], 1, Tools::Shims),
+        added(&[("beside a rival", "ns")], 2, Tools::Gpool),
     ]
 }
 
@@ -26,12 +32,23 @@ pub fn processor() -> Vec<Probe> {
     const DAEMON: &[(&str, &str)] = &[("processor", "% of a core"), ("memory", "MiB")];
     const WAITER: &[(&str, &str)] =
         &[("with 5% beside a hog", "% of a core"), ("paused", "% of a core")];
-    let daemon = |(gpus, jobs)| {
-        probe(&format!("daemon, {jobs} jobs on {gpus} GPUs"), DAEMON, move |bench| {
-            daemon(bench, gpus, jobs)
+    // With no stated shares. The kernels are long so that few cores can simulate many GPUs.
+    let busy = Job { route: "--streams 1 --queue 0s", ..Job::saturating(0, 5000) };
+    let light = Job::bursty(0, 2000, 1, 18_000);
+    // Nothing needs deciding with a job to a GPU, nor with four that use a tenth of one each.
+    let crowds = [
+        (0, "jobs", &busy),
+        (8, "jobs", &busy),
+        (32, "light jobs", &light),
+        (64, "jobs", &busy),
+        (640, "jobs", &busy),
+    ];
+    let daemons = crowds.map(|(count, kind, job)| {
+        let job = job.clone();
+        probe(&format!("daemon, {count} {kind} on {GPUS} GPUs"), DAEMON, move |bench| {
+            daemon(bench, &job, count)
         })
-    };
-    let daemons = [(8, 0), (8, 64), (8, 640)].map(daemon);
+    });
     daemons.into_iter().chain([probe("a waiting job", WAITER, waiter)]).collect()
 }
 
@@ -41,7 +58,7 @@ fn probe(
     take: impl Fn(&Bench) -> anyhow::Result<Vec<f64>> + 'static,
 ) -> Probe {
     let take = Box::new(move |bench: &Bench, _: Tool<'_>| take(bench));
-    Probe { measure: measure.into(), values, take, compares: false, always_simulated: true }
+    Probe { measure: measure.into(), values, take, tools: Tools::Gpool, always_simulated: true }
 }
 
 /// A job's processor time for each launch, in nanoseconds. The shim's thread is included.
@@ -54,13 +71,11 @@ fn per_launch(bench: &Bench, tool: Tool<'_>, jobs: usize) -> anyhow::Result<f64>
     Ok(core / rig.traces(to)?[0].part(from, to) * 1000.0)
 }
 
-fn daemon(bench: &Bench, gpus: u32, jobs: u32) -> anyhow::Result<Vec<f64>> {
-    let config = simgpu::Config { gpus, memory_bytes: 80 << 30, ..Default::default() };
+fn daemon(bench: &Bench, job: &Job, count: u32) -> anyhow::Result<Vec<f64>> {
+    let config = simgpu::Config { gpus: GPUS, memory_bytes: 80 << 30, ..Default::default() };
     let mut rig = bench.rig(Gpu::Simulated(config), Tool::Gpool)?;
-    // With no stated shares. The kernels are long so that few cores can simulate many GPUs.
-    let job =
-        |job| Job { gpu: job % gpus, route: "--streams 1 --queue 0s", ..Job::saturating(0, 5000) };
-    (0..jobs).map(job).collect::<Vec<_>>().chunks(32).try_for_each(|jobs| rig.start(jobs))?;
+    let jobs: Vec<_> = (0..count).map(|index| Job { gpu: index % GPUS, ..job.clone() }).collect();
+    jobs.chunks(32).try_for_each(|jobs| rig.start(jobs))?;
     rig.pass(bench.warm_up);
     let daemon = rig.daemon.as_ref().expect("gpool has a daemon");
     let (core, _) = busy(bench, &rig, daemon)?;

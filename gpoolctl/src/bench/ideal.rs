@@ -7,7 +7,7 @@ use super::catalogue::Job;
 
 pub fn times(jobs: &[Job]) -> Vec<f64> {
     let want = |job: &Job| Want {
-        weight: job.percent.into(),
+        weight: job.percent,
         demand: job.demand(),
         background: job.priority == Priority::Background,
         gets: 0.0,

@@ -5,11 +5,13 @@ mod catalogue;
 mod costs;
 mod ideal;
 mod peer;
+mod recorded;
 pub mod report;
 mod response;
 mod rig;
 mod sharing;
 mod trace;
+mod workloads;
 
 use std::time::Duration;
 
@@ -20,7 +22,10 @@ use self::catalogue::Mix;
 pub use self::peer::Peer;
 use self::report::{Figure, Section, Spread};
 use self::rig::{Gpu, Rig, Tool};
+use self::workloads::Workloads;
+pub use self::workloads::{WorkloadArgs, factor};
 use crate::private_daemon::Home;
+use crate::render::printable;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -45,6 +50,9 @@ pub enum Part {
     Cost,
     /// The six mixes with other turns and switches. Always simulated
     Sweep,
+    /// The recorded workloads, which `--trace` asks for
+    #[value(skip)]
+    Traces,
     /// All of these
     All,
 }
@@ -54,6 +62,7 @@ pub struct Bench {
     /// The UUID of the real GPU, if there is one to use.
     pub real: Option<String>,
     pub peers: Vec<Peer>,
+    pub workloads: Workloads,
     /// Only the mixes whose names start with one of these, if there are any.
     pub only: Vec<String>,
     pub blocks: u32,
@@ -70,9 +79,17 @@ struct Probe {
     take: Box<Take>,
     /// The name and the unit of each value that `take` gives.
     values: &'static [(&'static str, &'static str)],
-    /// Whether it means anything without gpool.
-    compares: bool,
+    tools: Tools,
     always_simulated: bool,
+}
+
+/// Those for which a measurement means something.
+#[derive(Clone, Copy)]
+enum Tools {
+    All,
+    /// gpool and the peers.
+    Shims,
+    Gpool,
 }
 
 impl Bench {
@@ -86,10 +103,12 @@ impl Bench {
         let plans: Vec<_> =
             parts.iter().map(|part| (*part, self.mixes(*part), self.probes(*part))).collect();
         let trials = |(_, mixes, probes): &(Part, Vec<Mix>, Vec<Probe>)| {
-            let probes = probes.iter().map(|probe| self.tools(probe.compares).len());
-            mixes.len() * self.tools(true).len() + probes.sum::<usize>()
+            let probes = probes.iter().map(|probe| self.tools_of(probe).len());
+            mixes.len() * self.tools().len() + probes.sum::<usize>()
         };
-        let trials = plans.iter().map(trials).sum::<usize>() as u64 * u64::from(self.repeats);
+        let recorded = recorded::Plan::new(self)?;
+        let trials = plans.iter().map(trials).sum::<usize>() + recorded.trials(self.tools().len());
+        let trials = trials as u64 * u64::from(self.repeats);
         anyhow::ensure!(
             trials > 0,
             "no mix of these parts starts with {}. Leave --only out to see them all",
@@ -106,7 +125,10 @@ impl Bench {
             for probe in &probes {
                 figures.extend(self.figures(probe, &bar)?);
             }
-            bar.suspend(|| finished(Section { part, mixes, figures }))?;
+            let recorded = (part == Part::Traces && !recorded.is_empty())
+                .then(|| recorded.measure(self, &bar))
+                .transpose()?;
+            bar.suspend(|| finished(Section { part, mixes, figures, recorded }))?;
         }
         bar.finish_and_clear();
         Ok(())
@@ -132,13 +154,15 @@ impl Bench {
     }
 
     /// The driver alone is first, as the baseline.
-    fn tools(&self, all: bool) -> Vec<Tool<'_>> {
-        match all {
-            true => [Tool::Driver, Tool::Gpool]
-                .into_iter()
-                .chain(self.peers.iter().map(Tool::Peer))
-                .collect(),
-            false => vec![Tool::Gpool],
+    fn tools(&self) -> Vec<Tool<'_>> {
+        [Tool::Driver, Tool::Gpool].into_iter().chain(self.peers.iter().map(Tool::Peer)).collect()
+    }
+
+    fn tools_of(&self, probe: &Probe) -> Vec<Tool<'_>> {
+        match probe.tools {
+            Tools::All => self.tools(),
+            Tools::Shims => self.tools().split_off(1),
+            Tools::Gpool => vec![Tool::Gpool],
         }
     }
 
@@ -152,20 +176,19 @@ impl Bench {
     }
 
     /// Each tool's results. The tools take turns, so that a drift in the machine falls on all alike.
-    fn repeat<T>(
+    fn repeat<'a, T>(
         &self,
         name: &str,
-        compares: bool,
+        tools: &[Tool<'a>],
         bar: &ProgressBar,
-        trial: impl Fn(Tool<'_>) -> anyhow::Result<T>,
+        trial: impl Fn(Tool<'a>) -> anyhow::Result<T>,
     ) -> anyhow::Result<Vec<(String, Vec<T>)>> {
-        let tools = self.tools(compares);
         let mut results: Vec<_> = tools.iter().map(|tool| (tool.to_string(), Vec::new())).collect();
         for _ in 0..self.repeats {
             for (tool, (_, results)) in tools.iter().zip(&mut results) {
-                bar.set_message(format!("{name}, {tool}"));
-                results
-                    .push(trial(*tool).map_err(|error| error.context(format!("{name}, {tool}")))?);
+                let label = printable(&format!("{name}, {tool}"));
+                bar.set_message(label.clone());
+                results.push(trial(*tool).map_err(|error| error.context(label))?);
                 bar.inc(1);
             }
         }
@@ -173,8 +196,8 @@ impl Bench {
     }
 
     fn figures(&self, probe: &Probe, bar: &ProgressBar) -> anyhow::Result<Vec<Figure>> {
-        let results =
-            self.repeat(&probe.measure, probe.compares, bar, |tool| (probe.take)(self, tool))?;
+        let results = self
+            .repeat(&probe.measure, &self.tools_of(probe), bar, |tool| (probe.take)(self, tool))?;
         let figures = results.iter().flat_map(|(tool, repeats)| {
             probe.values.iter().enumerate().map(|(index, (value, unit))| Figure {
                 measure: format!("{}: {value}", probe.measure),

@@ -27,7 +27,7 @@ impl FromStr for Peer {
 
 impl Peer {
     /// One job's environment.
-    pub fn environment(&self, job: &str, percent: u32, folder: &Path) -> Vec<(String, String)> {
+    pub fn environment(&self, job: &str, percent: f64, folder: &Path) -> Vec<(String, String)> {
         let fill = |(name, value): &(String, String)| {
             let value = value.replace("{percent}", &percent.to_string()).replace("{job}", job);
             (name.clone(), value.replace("{folder}", &folder.to_string_lossy()))
@@ -46,7 +46,7 @@ mod tests {
         let peer: Peer = "/dev/null LIMIT={percent} 'FILE={folder}/a {job}=1'".parse().unwrap();
         let expected = [("LIMIT", "30"), ("FILE", "/f/a j=1"), ("LD_PRELOAD", "/dev/null")];
         assert_eq!(
-            peer.environment("j", 30, Path::new("/f")),
+            peer.environment("j", 30.0, Path::new("/f")),
             expected.map(|(name, value)| (name.into(), value.into()))
         );
     }

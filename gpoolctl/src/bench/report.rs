@@ -1,5 +1,6 @@
 //! The benchmark's results, as `--json` prints them. Times are fractions of the GPU's.
 
+use gpool_trace::judge::{Summary, Verdict};
 use serde::Serialize;
 
 use super::Part;
@@ -21,6 +22,8 @@ pub struct Section {
     pub part: Part,
     pub mixes: Vec<MixResult>,
     pub figures: Vec<Figure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recorded: Option<Recorded>,
 }
 
 #[derive(Serialize)]
@@ -54,6 +57,63 @@ pub struct Outcome {
     pub worst_second: f64,
     /// How far `status` was from the time that a job really had.
     pub status_error: Option<f64>,
+}
+
+/// The results of replaying traces.
+#[derive(Serialize)]
+pub struct Recorded {
+    pub simulated: bool,
+    /// What the host's times were multiplied by.
+    pub host_times: f64,
+    pub traces: Vec<TraceResult>,
+    pub mixes: Vec<RecordedMix>,
+    pub summaries: Vec<ToolSummary>,
+}
+
+#[derive(Serialize)]
+pub struct TraceResult {
+    pub trace: String,
+    pub file: String,
+    pub launches: usize,
+    /// How long one pass through it takes alone.
+    pub pass_seconds: f64,
+    pub alone: Spread,
+}
+
+#[derive(Serialize)]
+pub struct RecordedMix {
+    pub mix: String,
+    pub jobs: Vec<RecordedJob>,
+    pub outcomes: Vec<RecordedOutcome>,
+}
+
+#[derive(Serialize)]
+pub struct RecordedJob {
+    pub trace: String,
+    pub share: f64,
+    pub alone: f64,
+    pub due: f64,
+}
+
+/// One mix of traces under one tool. The verdict is on the means of the repeats.
+#[derive(Serialize)]
+pub struct RecordedOutcome {
+    pub tool: String,
+    /// For each job.
+    pub got: Vec<Spread>,
+    /// For each job, as a part of its speed alone.
+    pub speed: Vec<f64>,
+    pub total: Spread,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    pub status_error: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub struct ToolSummary {
+    pub tool: String,
+    #[serde(flatten)]
+    pub summary: Summary,
 }
 
 #[derive(Serialize)]

@@ -9,14 +9,14 @@ use gpool_wire::sys::{self, MILLISECOND, Nanos};
 
 use super::catalogue::Job;
 use super::rig::Tool;
-use super::{Bench, Probe};
+use super::{Bench, Probe, Tools};
 
 pub fn latency() -> Probe {
     Probe {
         measure: "delay that 3 hogs add to a 1 ms request".into(),
         values: &[("median", "ms"), ("p99", "ms")],
         take: Box::new(added_delay),
-        compares: true,
+        tools: Tools::All,
         always_simulated: false,
     }
 }
@@ -26,7 +26,7 @@ pub fn change() -> Probe {
         measure: "set-share from 20/80 to 80/20 and back, lag".into(),
         values: &[("mean", "ms"), ("worst", "ms")],
         take: Box::new(lag),
-        compares: false,
+        tools: Tools::Gpool,
         always_simulated: false,
     }
 }

@@ -79,7 +79,9 @@ impl<'a> Rig<'a> {
         let daemon = matches!(tool, Tool::Gpool).then(|| home.start_daemon(&environment));
         let daemon = daemon.transpose()?;
         if let Gpu::Null = gpu {
-            environment.push(("LD_LIBRARY_PATH", embedded::null_driver()?.into()));
+            // A peer may need NVML, which is still the simulated one.
+            let folders = [embedded::null_driver()?, embedded::simulated_driver()?];
+            environment.push(("LD_LIBRARY_PATH", env::join_paths(folders)?));
         }
         Ok(Self { jobs: Vec::new(), daemon, home, environment, uuids, tool, blocks: bench.blocks })
     }
@@ -126,7 +128,7 @@ impl<'a> Rig<'a> {
             Tool::Gpool => {
                 command.args(["run", "--name", &name, "--gpu", uuid]);
                 command.arg(format!("--priority={}", job.priority));
-                command.args((job.percent > 0).then(|| format!("--share={}%", job.percent)));
+                command.args((job.percent > 0.0).then(|| format!("--share={}%", job.percent)));
                 command.args(job.capped.then(|| format!("--cap={}%", job.percent)));
                 command.arg("--").arg(own);
             }
@@ -134,8 +136,13 @@ impl<'a> Rig<'a> {
                 command.envs(peer.environment(&name, job.percent, self.home.path()));
             }
         }
-        command.args(["burn", "--progress", "--blocks", &self.blocks.to_string()]);
-        command.args(job.load().split_whitespace());
+        command.args(["burn", "--progress"]);
+        match &job.trace {
+            Some(trace) => command.arg("--trace").arg(trace),
+            None => command
+                .args(["--blocks", &self.blocks.to_string()])
+                .args(job.load().split_whitespace()),
+        };
 
         // A file, because reading a pipe would take the processor from the jobs.
         let output = self.home.path().join(&name);

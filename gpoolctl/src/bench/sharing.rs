@@ -11,31 +11,33 @@ use super::{Bench, ideal};
 /// What `status` reports on.
 const STATUS_SPAN: Nanos = 2 * SECOND;
 
-struct Trial {
-    got: Vec<f64>,
-    worst_second: f64,
+pub struct Trial {
+    pub got: Vec<f64>,
+    /// What each job got in each second. They overlap.
+    seconds: Vec<Vec<f64>>,
     status_error: Option<f64>,
 }
 
 pub fn measure(bench: &Bench, mix: &Mix, bar: &ProgressBar) -> anyhow::Result<MixResult> {
     let ideal = ideal::times(&mix.jobs);
-    let results = bench.repeat(&mix.name, true, bar, |tool| trial(bench, mix, &ideal, tool))?;
+    let results = bench.repeat(&mix.name, &bench.tools(), bar, |tool| trial(bench, mix, tool))?;
 
-    let total = |trials: &[Trial]| Spread::of(trials.iter().map(|trial| trial.got.iter().sum()));
     let baseline = total(&results[0].1).mean;
     let outcome = |(tool, trials): &(String, Vec<Trial>)| Outcome {
         tool: tool.clone(),
-        got: (0..ideal.len())
-            .map(|job| Spread::of(trials.iter().map(|trial| trial.got[job])))
-            .collect(),
+        got: got(trials),
         total: total(trials),
         of_driver: total(trials).mean / baseline,
         share_error: Spread::of(trials.iter().map(|trial| ideal::error(&trial.got, &ideal))).max,
-        worst_second: Spread::of(trials.iter().map(|trial| trial.worst_second)).max,
-        status_error: trials.iter().filter_map(|trial| trial.status_error).reduce(f64::max),
+        worst_second: trials
+            .iter()
+            .flat_map(|trial| &trial.seconds)
+            .map(|got| ideal::error(got, &ideal))
+            .fold(0.0, f64::max),
+        status_error: status_error(trials),
     };
     let jobs = mix.jobs.iter().zip(&ideal).map(|(job, ideal)| JobSpec {
-        share: f64::from(job.percent) / 100.0,
+        share: job.percent / 100.0,
         priority: job.priority.to_string(),
         load: job.load(),
         ideal: *ideal,
@@ -48,7 +50,21 @@ pub fn measure(bench: &Bench, mix: &Mix, bar: &ProgressBar) -> anyhow::Result<Mi
     })
 }
 
-fn trial(bench: &Bench, mix: &Mix, ideal: &[f64], tool: Tool<'_>) -> anyhow::Result<Trial> {
+/// For each job.
+pub fn got(trials: &[Trial]) -> Vec<Spread> {
+    let job = |job: usize| Spread::of(trials.iter().map(|trial| trial.got[job]));
+    (0..trials[0].got.len()).map(job).collect()
+}
+
+pub fn total(trials: &[Trial]) -> Spread {
+    Spread::of(trials.iter().map(|trial| trial.got.iter().sum()))
+}
+
+pub fn status_error(trials: &[Trial]) -> Option<f64> {
+    trials.iter().filter_map(|trial| trial.status_error).reduce(f64::max)
+}
+
+pub fn trial(bench: &Bench, mix: &Mix, tool: Tool<'_>) -> anyhow::Result<Trial> {
     let gpu = match mix.hardware {
         Some((turn, switch)) => {
             Gpu::Simulated(simgpu::Config { turn, switch, ..Default::default() })
@@ -79,8 +95,7 @@ fn trial(bench: &Bench, mix: &Mix, ideal: &[f64], tool: Tool<'_>) -> anyhow::Res
     });
     Ok(Trial {
         got: parts(from, to),
-        worst_second: Spread::of(seconds.map(|at| ideal::error(&parts(at, at + window), ideal)))
-            .max,
+        seconds: seconds.map(|at| parts(at, at + window)).collect(),
         status_error,
     })
 }

@@ -7,14 +7,14 @@ use procfs::{CpuInfo, Current};
 
 use crate::args::{self, Format};
 use crate::bench::report::Report;
-use crate::bench::{Bench, Part, Peer};
+use crate::bench::{Bench, Part, Peer, WorkloadArgs};
 use crate::private_daemon::Home;
 use crate::{local, render};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// What to measure
-    #[arg(value_name = "PART", default_value = "mixes")]
+    /// What to measure [default: mixes, or with --trace only the traces]
+    #[arg(value_name = "PART")]
     parts: Vec<Part>,
     /// Only the mixes and measures whose names start with this
     #[arg(long, value_name = "NAME")]
@@ -23,7 +23,7 @@ pub struct Args {
     #[arg(long = "for", value_name = "TIME", default_value = "10s", value_parser = long_enough)]
     time: Duration,
     /// How long the jobs run before it
-    #[arg(long, value_name = "TIME", default_value = "500ms", value_parser = args::time)]
+    #[arg(long, value_name = "TIME", default_value = "1500ms", value_parser = args::time)]
     warm_up: Duration,
     /// How many times each is taken
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=1000))]
@@ -40,9 +40,12 @@ pub struct Args {
     simulated: bool,
     #[command(flatten)]
     format: Format,
+    #[command(flatten)]
+    workloads: WorkloadArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
+    let workloads = args.workloads.read()?;
     let home = Home::new(None)?;
     home.remove_if_interrupted()?;
     let simulated = args.simulated || env::var_os(simgpu::NODE_ENV).is_some();
@@ -63,10 +66,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let Args { parts, only, time, warm_up, repeats, peer: peers, blocks, format, .. } = args;
     let is_asked =
         |part: &Part| *part != Part::All && (parts.contains(part) || parts.contains(&Part::All));
-    let parts: Vec<_> = Part::value_variants().iter().copied().filter(is_asked).collect();
+    let mut parts: Vec<_> = Part::value_variants().iter().copied().filter(is_asked).collect();
+    if !workloads.mixes.is_empty() {
+        parts.push(Part::Traces);
+    } else if parts.is_empty() {
+        parts.push(Part::Mixes);
+    }
     let say = |text: String| if format.json { Ok(()) } else { write!(io::stdout(), "{text}") };
-    let heading = render::bench::heading(&report) + "\n";
-    Bench { home, real, peers, only, blocks, warm_up, time, repeats }.run(
+    let heading = render::bench::heading(&report, &parts) + "\n";
+    Bench { home, real, peers, workloads, only, blocks, warm_up, time, repeats }.run(
         &parts,
         || say(heading),
         |section| {

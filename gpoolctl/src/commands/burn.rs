@@ -1,4 +1,5 @@
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, iter};
@@ -6,6 +7,7 @@ use std::{env, iter};
 use anyhow::Context;
 use gpool_api::quantity::{Percent, Size};
 use gpool_load::{Burner, Load, Pace, Route, Total};
+use gpool_trace::Trace;
 use gpool_wire::size::Bytes;
 use serde::Serialize;
 
@@ -36,6 +38,13 @@ pub struct Args {
     /// Launch the kernels as graphs
     #[arg(long, conflicts_with = "streams")]
     graphs: bool,
+    /// Replay a launch trace again and again, in place of those kernels: a PyTorch profile (.json or
+    /// .json.gz) or a table of calls (.csv)
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["kernel", "burst", "gap", "queue", "streams", "graphs", "blocks"])]
+    trace: Option<PathBuf>,
+    /// Multiply the trace's host times by this
+    #[arg(long, value_name = "FACTOR", requires = "trace", default_value = "1", value_parser = crate::bench::factor)]
+    host_times: f64,
     /// Run the load in this many processes
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=128))]
     processes: u32,
@@ -70,6 +79,8 @@ struct Summary {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
+    let trace = args.trace.as_deref().map(Trace::read).transpose()?;
+    let trace = trace.map(|trace| trace.with_host_times(args.host_times));
     let start_copy = |_| {
         Dependant::spawn(
             Command::new(env::current_exe()?).args(env::args_os().skip(1)).env(COPY, ""),
@@ -117,7 +128,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         args.duration.is_some_and(|duration| start.elapsed() >= duration)
             || args.work.is_some_and(|work| total.time >= work)
     };
-    let Total { kernels, time } = burner.run(&load, is_enough, progress)?;
+    let Total { kernels, time } = match &trace {
+        Some(trace) => burner.replay(trace, is_enough, progress),
+        None => burner.run(&load, is_enough, progress),
+    }?;
     let seconds = start.elapsed().as_secs_f64();
     for copy in &mut copies {
         anyhow::ensure!(copy.0.wait()?.success(), "one of the other processes failed");

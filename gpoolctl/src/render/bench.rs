@@ -1,14 +1,20 @@
+use super::recorded::recorded;
 use super::{printable, table, which_gpu};
+use crate::bench::Part;
 use crate::bench::report::{Figure, MixResult, Outcome, Report, Section};
 
-pub fn heading(report: &Report) -> String {
+const LEGEND: &str = "
+GOT and TOTAL are percentages of the GPU's time, and SPREAD their widest range over the repeats.
+ERROR is the worst job's distance from the ideal, in points of the time delivered; IN 1 S is
+the same in the worst second; and STATUS is how far `gpoolctl status` was from the truth.";
+
+pub fn heading(report: &Report, parts: &[Part]) -> String {
     let Report { gpu, processor, cores, seconds, repeats, .. } = report;
     let gpu = which_gpu(gpu, report.simulated);
+    // The traces have a legend of their own.
+    let legend = if parts == [Part::Traces] { "" } else { LEGEND };
     format!(
-        "{gpu}\nHost: {}, {cores} cores. Each figure is from {repeats} × {seconds} s.\n\
-         GOT and TOTAL are percentages of the GPU's time, and SPREAD their widest range over the repeats.\n\
-         ERROR is the worst job's distance from the ideal, in points of the time delivered; IN 1 S is\n\
-         the same in the worst second; and STATUS is how far `gpoolctl status` was from the truth.",
+        "{gpu}\nHost: {}, {cores} cores. Each figure is from {repeats} × {seconds} s.{legend}",
         printable(processor)
     )
 }
@@ -51,6 +57,7 @@ pub fn section(section: &Section, report: &Report) -> String {
         let header = ["MEASURE", "TOOL", "VALUE", "SPREAD", "UNIT"];
         tables.push(table(header, 2..4, section.figures.iter().map(figure)));
     }
+    tables.extend(section.recorded.iter().flat_map(|results| recorded(results, report.seconds)));
     tables.iter().map(|table| format!("\n{table}\n")).collect()
 }
 
@@ -70,7 +77,7 @@ fn outcome([mix, ideal]: [String; 2], outcome: &Outcome) -> [String; 10] {
     ]
 }
 
-fn points(fractions: impl IntoIterator<Item = f64>) -> String {
+pub(super) fn points(fractions: impl IntoIterator<Item = f64>) -> String {
     let each = fractions.into_iter().map(|fraction| format!("{:.1}", 100.0 * fraction));
     each.collect::<Vec<_>>().join("/")
 }

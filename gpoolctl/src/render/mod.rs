@@ -5,6 +5,7 @@ mod change;
 mod chart;
 mod gpu;
 mod queue;
+mod recorded;
 mod replay;
 mod report;
 mod slurm;
