@@ -13,6 +13,9 @@ RELEASE = HERE.parents[1] / os.environ.get("CARGO_TARGET_DIR", "target") / "rele
 MIB = 1 << 20
 # Only a hang takes this long.
 PATIENCE_S = 180
+# As in the scenarios' harness.
+SETTLE_S = 1.5
+SPAN_S = 2
 
 
 def wait_for(what, condition):
@@ -75,7 +78,7 @@ class Node:
         command = ["gpoolctl", "run", "--name", "neighbour", "--", "gpoolctl", "burn"]
         neighbour = subprocess.Popen([*command, *burn_options], env=self.env)
         self.neighbours.append(neighbour)
-        wait_for("the neighbour", lambda: self.record().get(neighbour.pid, {}).get("kernels"))
+        self.wait_until_running(neighbour)
         return neighbour
 
     def record(self):
@@ -83,19 +86,17 @@ class Node:
         (gpu,) = json.loads(self.gpoolctl("record", "--json"))["gpus"]
         return {process["pid"]: process for process in gpu["processes"]}
 
-    def part_of_time(self, job, neighbour, seconds):
-        """The job's part of the next `seconds` that the two of them run."""
+    def wait_until_running(self, process):
+        wait_for("its first kernel", lambda: self.record().get(process.pid, {}).get("kernels"))
 
-        def run_ns():
-            record = self.record()
-            return record[job.pid]["run_ns"], record[job.pid]["run_ns"] + record[neighbour.pid][
-                "run_ns"
-            ]
-
-        own_before, both_before = run_ns()
-        wait_for("the jobs to run", lambda: run_ns()[1] - both_before >= seconds * 1e9)
-        own, both = run_ns()
-        return (own - own_before) / (both - both_before)
+    def part_of_time(self, job, neighbour):
+        """Lets the two settle, and gives the job's part of what they run in one span."""
+        time.sleep(SETTLE_S)
+        before = self.record()
+        time.sleep(SPAN_S)
+        after = self.record()
+        own, other = (after[it.pid]["run_ns"] - before[it.pid]["run_ns"] for it in (job, neighbour))
+        return own / (own + other)
 
     def close(self):
         """Every client must end well, and nobody may have misused the driver."""

@@ -18,13 +18,12 @@ LOADS = {
 def test_a_client_gets_its_share(node, client, load):
     job = node.start(client)
     job.ask("repeat", load)
+    node.wait_until_running(job)
     neighbour = node.start_neighbour()
     # The driver alone would give the same part both times, whatever the client's appetite.
     for percent in (20, 70):
         node.gpoolctl("set-share", "client", f"{percent}%")
         node.gpoolctl("set-share", "neighbour", f"{100 - percent}%")
-        # Work that was launched under the old shares runs out first.
-        node.part_of_time(job, neighbour, seconds=0.5)
-        got = 100 * node.part_of_time(job, neighbour, seconds=2)
+        got = 100 * node.part_of_time(job, neighbour)
         print(f"a share of {percent}% got {got:.1f}%")
         assert got == pytest.approx(percent, abs=10)

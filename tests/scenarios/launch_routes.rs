@@ -30,7 +30,8 @@ fn host_transfers_are_neither_held_nor_charged() {
     let job = node.busy("exec gpoolctl run --name a --cap 15% -- $PYTHON -m load uploads");
     // Each 0.5 ms kernel waits 11 ms for its upload. Charged for that wait, it would get a seventh of this.
     node.expect_split(&[(&job, 4.3)], 0.5);
-    eventually(|| node.job("a")["used"].as_f64().unwrap(), |used| (0.03..0.06).contains(used));
+    let used = node.job("a")["used"].as_f64().unwrap();
+    assert!((0.03..0.06).contains(&used), "status shows {used}");
 }
 
 #[test]

@@ -37,3 +37,4 @@ mod top;
 mod unmanaged;
 mod users;
 mod why;
+mod wrong_splits;

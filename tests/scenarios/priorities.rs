@@ -1,6 +1,6 @@
 //! Interactive and background jobs.
 
-use crate::harness::{Node, eventually};
+use crate::harness::Node;
 
 #[test]
 fn a_background_job_has_only_what_is_left_and_stays_so_after_a_restart() {
@@ -28,7 +28,8 @@ fn an_interactive_job_goes_first_only_within_its_share() {
     let terms = "--name chat --share 25% --priority interactive";
     // Alone it uses a sixth of the GPU. Behind a turn for each hog it would have a tenth.
     let light = node.burn(terms, "--kernel 1ms --burst 1 --gap 5ms");
-    eventually(|| node.split(&[&light])[0], |got| *got > 13.0);
+    let got = node.split(&[&light])[0];
+    assert!(got > 13.0, "it got {got:.1}%");
     drop(light);
     let heavy = node.burn(terms, "");
     node.expect_split(&[(&heavy, 25.0), (&hogs[0], 25.0)], 2.5);

@@ -62,6 +62,7 @@ fn the_watchdog_replaces_a_hung_daemon_and_leaves_an_idle_one() {
     machine.run(&format!("kill -STOP {daemon}")).quiet();
     machine.expect_journal("--unit gpoold", "Watchdog timeout");
     eventually(|| machine.daemon_pid(), |pid| ![0, daemon].contains(pid));
+    machine.expect_registered(pid);
     machine.expect_split(&[(pid, 30.0)]);
     job.assert_untroubled();
 }

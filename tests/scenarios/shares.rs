@@ -1,27 +1,23 @@
 //! Time: shares, borrowing, caps and pauses.
 
-use crate::harness::{Node, eventually};
+use crate::harness::{Node, assert_split, eventually};
 
 #[test]
 fn two_jobs_split_30_70_at_the_drivers_throughput_and_follow_a_change() {
     let node = Node::alone();
     let unmanaged = [(); 2].map(|()| node.busy("exec gpoolctl burn"));
-    node.expect_split(&[(&unmanaged[0], 49.0), (&unmanaged[1], 49.0)], 1.0);
-    let baseline: f64 = node.split(&[&unmanaged[0], &unmanaged[1]]).iter().sum();
+    let baseline = node.split(&[&unmanaged[0], &unmanaged[1]]);
+    assert_split(&baseline, &[49.0, 49.0], 1.0);
     drop(unmanaged);
 
     let mut a = node.burn("--name a --share 30%", "");
     let mut b = node.burn("--name b --share 70%", "");
-    let is_right = |got: &Vec<f64>| {
-        (got[0] - 30.0).abs() <= 2.0
-            && (got[1] - 70.0).abs() <= 2.0
-            && got[0] + got[1] >= 0.97 * baseline
-    };
-    eventually(|| node.split(&[&a, &b]), is_right);
-    eventually(
-        || node.job("a"),
-        |a| (a["used"].as_f64().unwrap() - 0.3).abs() < 0.02 && a["waiting"].as_f64() > Some(0.6),
-    );
+    let got = node.split(&[&a, &b]);
+    assert_split(&got, &[30.0, 70.0], 2.0);
+    assert!(got[0] + got[1] >= 0.97 * (baseline[0] + baseline[1]), "{got:?} against {baseline:?}");
+    let shown = node.job("a");
+    let [used, waiting] = ["used", "waiting"].map(|it| shown[it].as_f64().unwrap());
+    assert!((used - 0.3).abs() < 0.02 && waiting > 0.6, "{shown}");
     assert_eq!(node.job("b")["borrowing"], false);
 
     node.run("gpoolctl set-share b 20% && gpoolctl set-share a 80%").quiet();
@@ -48,6 +44,7 @@ fn a_job_alone_borrows_the_gpu_until_it_is_capped() {
 fn a_cap_holds_from_the_start_for_any_kernel() {
     let node = Node::alone();
     for load in ["", "--kernel 20us", "--kernel 20ms", "--kernel 1ms --burst 1"] {
+        println!("{load}");
         let job = node.burn("--share 30% --cap 30%", load);
         node.expect_split(&[(&job, 30.0)], 2.0);
     }
@@ -89,7 +86,8 @@ fn a_paused_job_runs_nothing_until_it_is_resumed() {
     let node = Node::alone();
     let (mut a, b) = (node.burn("--name a", ""), node.burn("--name b", ""));
     assert!(node.run("gpoolctl pause a").quiet().contains("NCCL"));
-    eventually(|| node.split(&[&a, &b]), |got| got[0] == 0.0 && got[1] > 97.0);
+    let got = node.split(&[&a, &b]);
+    assert!(got[0] == 0.0 && got[1] > 97.0, "{got:?}");
     assert_eq!(node.job("a")["paused"], true);
     node.run("gpoolctl resume a").quiet();
     node.expect_split(&[(&a, 50.0), (&b, 50.0)], 2.0);

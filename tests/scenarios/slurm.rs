@@ -255,7 +255,8 @@ fn a_job_with_a_whole_gpu_is_counted_and_never_held_back() {
     let job = cluster.submit("user1", "--gres gpu:1", script);
     let pid = cluster.pid_of(&job);
     cluster.expect_split(&[(pid, 100.0)]);
-    let counted = eventually(|| cluster.job(&job), |job| job["used"].as_f64() > Some(0.9));
+    let counted = cluster.job(&job);
+    assert!(counted["used"].as_f64() > Some(0.9), "{counted}");
     assert_eq!([&counted["share"], &counted["memory_limit_bytes"]], [&json!(1.0), &json!(null)]);
     cluster.run(&format!("gpoolctl set-cap {job} 20%")).quiet();
     cluster.expect_split(&[(pid, 20.0)]);
@@ -293,6 +294,7 @@ fn no_fault_of_gpools_drains_the_node_and_a_missed_hook_is_made_up_for() {
     );
     cluster.expect_journal("--identifier gpool-slurm", "has no share or limit yet");
     cluster.run("umount $(realpath /usr/bin/scontrol)").ok();
+    eventually(|| cluster.job(&late), |job| job["stated_share"].is_number());
     cluster.expect_split(&[(early, 25.0), (cluster.pid_of(&late), 74.0)]);
     eventually(|| cluster.job(&late), |job| job["memory_limit_bytes"] == USABLE * 3 / 4);
 

@@ -1,18 +1,29 @@
 //! The verdict on a slow job, checked by giving it the larger share.
 
-use crate::harness::{Node, eventually};
+use serde_json::Value;
 
+use crate::harness::{Node, SETTLE, Span, eventually};
+
+fn why(node: &Node, job: &str) -> Value {
+    node.run(&format!("gpoolctl why {job} --json")).json()["gpus"][0].clone()
+}
+
+/// Gives what `why` says in words.
+#[track_caller]
+fn assert_verdict(node: &Node, job: &str, verdict: &str, split: [f64; 3]) -> String {
+    let gpu = why(node, job);
+    let parts = ["running", "held_back", "submitting_nothing"].map(|it| gpu["recent"][it].as_f64());
+    let is_near =
+        |(got, wanted): (&Option<f64>, f64)| got.is_some_and(|it| (it - wanted).abs() < 0.1);
+    assert!(gpu["verdict"] == verdict && parts.iter().zip(split).all(is_near), "{gpu}");
+    node.run(&format!("gpoolctl why {job}")).quiet()
+}
+
+/// The same, once the jobs have run for one span.
 #[track_caller]
 fn expect_verdict(node: &Node, job: &str, verdict: &str, split: [f64; 3]) -> String {
-    let look = || node.run(&format!("gpoolctl why {job} --json")).json()["gpus"][0].clone();
-    eventually(look, |gpu| {
-        let parts =
-            ["running", "held_back", "submitting_nothing"].map(|it| gpu["recent"][it].as_f64());
-        let is_near =
-            |(got, wanted): (&Option<f64>, f64)| got.is_some_and(|it| (it - wanted).abs() < 0.1);
-        gpu["verdict"] == verdict && parts.iter().zip(split).all(is_near)
-    });
-    node.run(&format!("gpoolctl why {job}")).quiet()
+    Span::after(SETTLE, &node.gpu);
+    assert_verdict(node, job, verdict, split)
 }
 
 #[test]
@@ -57,7 +68,8 @@ fn memory_and_refusals_are_shown() {
     for line in ["allocate 724", "allocate 2048", "allocate 3072", "free"] {
         job.ask(line);
     }
-    let said = expect_verdict(&node, "a", "idle", [0.0, 0.0, 1.0]);
+    eventually(|| why(&node, "a"), |gpu| gpu["verdict"] != "measuring");
+    let said = assert_verdict(&node, "a", "idle", [0.0, 0.0, 1.0]);
     assert!(said.contains("300 MiB now, peak 1 GiB, limit 2 GiB"), "{said}");
     assert!(
         said.contains("Refused allocations: 2, the last by its limit. It asked for 4 GiB"),

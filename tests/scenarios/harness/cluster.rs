@@ -83,7 +83,9 @@ impl Cluster {
     #[track_caller]
     pub fn pid_of(&self, job: &str) -> u32 {
         let look = || (self.job(job)["pids"][0].as_u64().map(|pid| pid as u32), self.output(job));
-        eventually(look, |(pid, _)| pid.is_some_and(|pid| self.ran(pid).0 > 0.0)).0.unwrap()
+        eventually(look, |(pid, _)| pid.is_some_and(|pid| self.has_run(|it| it.pid == pid)))
+            .0
+            .unwrap()
     }
 
     #[track_caller]

@@ -5,12 +5,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread;
-use std::time::Duration;
 
 use serde_json::Value;
 use simgpu::ProcessRecord;
 
-use super::{Finished, Running, eventually, take_turn, tools};
+use super::{Finished, Running, SETTLE, Span, assert_split, eventually, take_turn, tools};
 
 /// How the simulated driver finds its GPUs. The real one needs no variable.
 const NODE: &str = "SIMGPU_NODE=/share/node";
@@ -170,7 +169,7 @@ impl Machine {
         let job = self.start_as(user, &format!("echo $$; {line}"));
         job.expect_output("\n");
         let pid = job.stdout().lines().next().unwrap().parse().unwrap();
-        eventually(|| (self.ran(pid).0, job.stderr()), |(ran, _)| *ran > 0.0);
+        eventually(|| (self.has_run(|it| it.pid == pid), job.stderr()), |(has_run, _)| *has_run);
         (job, pid)
     }
 
@@ -209,19 +208,22 @@ impl Machine {
 
     #[track_caller]
     fn expect_parts<K>(&self, expected: &[(K, f64)], is: fn(&K, &ProcessRecord) -> bool) {
-        let snapshot =
-            || expected.iter().map(|(key, _)| self.ran_by(|it| is(key, it))).collect::<Vec<_>>();
-        let window = || {
-            let before = snapshot();
-            thread::sleep(Duration::from_secs(1));
-            let parts = before.into_iter().zip(snapshot());
-            parts
-                .map(|((ran, at), (later, now))| 100.0 * (later - ran) / (now - at))
-                .collect::<Vec<_>>()
-        };
-        eventually(window, |got| {
-            got.iter().zip(expected).all(|(got, (_, it))| (got - it).abs() <= 3.0)
-        });
+        // A container can take many seconds to start.
+        let have_run = || expected.iter().map(|(key, _)| self.has_run(|it| is(key, it))).collect();
+        eventually(have_run, |have_run: &Vec<bool>| !have_run.contains(&false));
+        let span = Span::after(SETTLE, &self.gpu);
+        let (got, percents): (Vec<_>, Vec<_>) = expected
+            .iter()
+            .map(|(key, percent)| (span.percent(|it| is(key, it)), *percent))
+            .unzip();
+        assert_split(&got, &percents, 3.0);
+    }
+
+    /// Waits until the daemon knows a process.
+    #[track_caller]
+    pub fn expect_registered(&self, pid: u32) {
+        let has_it = |job: &Value| job["pids"].as_array().unwrap().contains(&pid.into());
+        eventually(|| self.jobs(), |jobs| jobs.iter().any(has_it));
     }
 
     #[track_caller]
@@ -234,15 +236,9 @@ impl Machine {
         self.run("systemctl show --value --property MainPID gpoold").ok().trim().parse().unwrap()
     }
 
-    /// How long a process has run, and the time.
-    pub(super) fn ran(&self, pid: u32) -> (f64, f64) {
-        self.ran_by(|process| process.pid == pid)
-    }
-
-    fn ran_by(&self, is: impl Fn(&ProcessRecord) -> bool) -> (f64, f64) {
+    pub(super) fn has_run(&self, is: impl Fn(&ProcessRecord) -> bool) -> bool {
         let record = self.gpu.record();
-        let own = record.gpus.iter().flat_map(|gpu| &gpu.processes).filter(|process| is(process));
-        (own.map(|process| process.run_ns as f64).sum(), record.now_ns as f64)
+        record.gpus.iter().flat_map(|gpu| &gpu.processes).any(|it| is(it) && it.run_ns > 0)
     }
 
     fn command(&self, user: &str, line: &str) -> Command {

@@ -5,6 +5,7 @@ mod cluster;
 mod machine;
 mod node;
 mod process;
+mod span;
 pub mod tools;
 
 use std::fmt::Debug;
@@ -16,6 +17,7 @@ pub use self::cluster::Cluster;
 pub use self::machine::Machine;
 pub use self::node::Node;
 pub use self::process::{Finished, Running};
+pub use self::span::{SETTLE, Span, assert_split};
 
 pub const MIB: u64 = 1 << 20;
 /// Of a simulated GPU: 16 GiB, less the driver's reserve and the headroom.
@@ -30,6 +32,7 @@ fn take_turn(alone: bool) -> File {
 }
 
 /// Looks until what it sees is right, and fails with the last thing that it saw if that never happens.
+/// It is for a state that lasts once it is reached. A rate or a split is judged over one [`Span`].
 #[track_caller]
 pub fn eventually<T: Debug>(mut look: impl FnMut() -> T, is_right: impl Fn(&T) -> bool) -> T {
     let deadline = Instant::now() + Duration::from_secs(40);

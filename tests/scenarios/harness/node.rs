@@ -5,15 +5,11 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread;
-use std::time::Duration;
 
 use serde_json::Value;
 
 use super::awake::Awake;
-use super::{Finished, Running, eventually, take_turn, tools};
-
-/// Shares are judged over windows of this length, one after another until one is right.
-const WINDOW: Duration = Duration::from_millis(1500);
+use super::{Finished, Running, SETTLE, Span, assert_split, eventually, take_turn, tools};
 
 pub struct Node {
     pub daemon: Option<Running>,
@@ -170,40 +166,19 @@ impl Node {
         processes.find(|process| process.pid == pid)
     }
 
-    /// The percentage of the next window for which the GPU runs each job's process group.
+    /// Lets the jobs settle, and gives the percentage of one span for which the GPU runs each.
     pub fn split(&self, jobs: &[&Running]) -> Vec<f64> {
-        let snapshot = || {
-            let record = self.gpu.record();
-            let ran = |job: &&Running| {
-                let in_group = |process: &&simgpu::ProcessRecord| {
-                    let group =
-                        nix::unistd::getpgid(Some(nix::unistd::Pid::from_raw(process.pid as i32)));
-                    process.pid == job.pid()
-                        || group.is_ok_and(|group| group.as_raw() as u32 == job.pid())
-                };
-                let processes = record.gpus.iter().flat_map(|gpu| &gpu.processes).filter(in_group);
-                processes.map(|process| process.run_ns as f64).sum::<f64>()
-            };
-            (record.now_ns as f64, jobs.iter().map(ran).collect::<Vec<_>>())
-        };
-        let (began, before) = snapshot();
-        thread::sleep(WINDOW);
-        let (ended, after) = snapshot();
-        after
-            .iter()
-            .zip(before)
-            .map(|(after, before)| 100.0 * (after - before) / (ended - began))
-            .collect()
+        let span = Span::after(SETTLE, &self.gpu);
+        // A test's output is shown if it fails.
+        jobs.iter().for_each(|job| eprint!("{}", job.stderr()));
+        jobs.iter().map(|job| span.percent(|process| job.owns(process))).collect()
     }
 
-    /// Waits for a window in which each job gets its percentage, within `points`.
+    /// Each job must get its percentage, within `points`.
     #[track_caller]
     pub fn expect_split(&self, expected: &[(&Running, f64)], points: f64) {
-        let jobs: Vec<_> = expected.iter().map(|(job, _)| *job).collect();
-        let look = || (self.split(&jobs), jobs.iter().map(|job| job.stderr()).collect::<Vec<_>>());
-        eventually(look, |(got, _)| {
-            got.iter().zip(expected).all(|(got, (_, wanted))| (got - wanted).abs() <= points)
-        });
+        let (jobs, percents): (Vec<_>, Vec<_>) = expected.iter().copied().unzip();
+        assert_split(&self.split(&jobs), &percents, points);
     }
 }
 

@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use nix::sys::signal::{Signal, kill, killpg};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, getpgid};
 
 use super::eventually;
 
@@ -70,6 +70,12 @@ impl Running {
 
     pub fn pid(&self) -> u32 {
         self.child.id()
+    }
+
+    /// Whether a process in the GPU's record is this one, or a live one in its group.
+    pub fn owns(&self, process: &simgpu::ProcessRecord) -> bool {
+        let group = getpgid(Some(Pid::from_raw(process.pid as i32)));
+        process.pid == self.pid() || group.is_ok_and(|group| group.as_raw() as u32 == self.pid())
     }
 
     pub fn signal(&self, signal: Signal) {
