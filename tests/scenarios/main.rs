@@ -9,6 +9,7 @@ mod containers;
 mod crowds;
 mod failures;
 mod fairness;
+mod guarantees;
 mod harness;
 mod installation;
 mod invisibility;
