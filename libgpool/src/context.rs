@@ -11,7 +11,7 @@ use crate::abi::{
 use crate::interpose::Call;
 use crate::memory::plain;
 use crate::process::{self, Process};
-use crate::{driver, lock};
+use crate::{driver, lock, streams};
 
 #[derive(Default)]
 pub struct Contexts {
@@ -19,6 +19,12 @@ pub struct Contexts {
     primary: FxHashMap<Device, (Context, u32)>,
     /// The contexts that have been charged for.
     live: FxHashMap<Context, Device>,
+}
+
+impl Contexts {
+    pub fn device_of(&self, context: Context) -> Option<Device> {
+        self.live.get(&context).copied()
+    }
 }
 
 pub fn retain(call: &Call<'_>, out: Ptr<Context>, device: Device) -> Status {
@@ -34,6 +40,8 @@ pub fn retain(call: &Call<'_>, out: Ptr<Context>, device: Device) -> Status {
 
 pub fn create(call: &Call<'_>, out: Ptr<Context>, device: Device) -> Status {
     let process = process::get();
+    // The new context may become the thread's own.
+    streams::forget_all();
     let Some(gpu) = process.join(device) else { return call.run() };
     if gpu.is_denied() {
         return DEVICE_UNAVAILABLE;

@@ -3,10 +3,11 @@
 
 use std::ffi::c_uint;
 
+use gpool_meter::{Kind, volume};
+
 use crate::abi::{BatchCopy, Copy2D, Copy3D, DevicePtr, Operand, Ptr, Status, Stream};
 use crate::interpose::Call;
-use crate::meter::{Kind, volume};
-use crate::{driver, gate};
+use crate::{driver, gate, waits};
 
 #[derive(Clone, Copy, Default)]
 enum End {
@@ -67,7 +68,7 @@ impl Transfer {
 pub fn blocking(call: &Call<'_>, transfer: Transfer) -> Status {
     match transfer.is_within_a_gpu() {
         true => gate::launch(call, Stream::DEFAULT, Kind::copy(transfer.bytes)),
-        false => gate::wait_here(call, Stream::DEFAULT),
+        false => waits::transfer(call),
     }
 }
 
@@ -79,7 +80,7 @@ pub fn queued(
     let within = transfers.into_iter().filter(Transfer::is_within_a_gpu);
     match within.map(|transfer| transfer.bytes).reduce(u64::saturating_add) {
         Some(bytes) => gate::launch(call, stream, Kind::copy(bytes)),
-        None => gate::stall(call, stream),
+        None => waits::stall(call, stream),
     }
 }
 

@@ -88,7 +88,6 @@ pub fn current_context() -> Option<Context> {
 }
 
 /// The context that a stream belongs to. The default streams belong to the current one.
-#[inline]
 pub fn context_of(stream: Stream) -> Option<Context> {
     match stream {
         Stream::LEGACY | Stream::PER_THREAD => current_context(),

@@ -5,12 +5,13 @@
 
 use std::ffi::{c_char, c_int, c_uint};
 
+use gpool_meter::Kind;
+
 use crate::abi::*;
 use crate::copy::{self, Transfer};
 use crate::interpose::{hooks, resolver};
 use crate::memory::{graphs, info, plain, pools, vmm};
-use crate::meter::Kind;
-use crate::{context, gate, nvml};
+use crate::{capture, context, gate, nvml, streams, waits};
 
 const NULL: Stream = Stream::DEFAULT;
 
@@ -24,21 +25,23 @@ hooks! {
     // Kernels and graphs
     cuLaunchKernel 4000, cuLaunchKernel_ptsz 7000:
         (f: Function, x: c_uint, y: c_uint, z: c_uint, bx: c_uint, by: c_uint, bz: c_uint, shared: c_uint, stream: Stream, params: Opaque, extra: Opaque)
-        => |call| gate::launch(call, stream, Kind::kernel(f, [x, y, z]));
+        => |call| gate::launch(call, stream, Kind::kernel(f.0, [x, y, z])),
+        unless |hook| gate::try_count(hook.stream(stream), Kind::kernel(f.0, [x, y, z]));
     cuLaunchCooperativeKernel 9000, cuLaunchCooperativeKernel_ptsz 9000:
         (f: Function, x: c_uint, y: c_uint, z: c_uint, bx: c_uint, by: c_uint, bz: c_uint, shared: c_uint, stream: Stream, params: Opaque)
-        => |call| gate::launch(call, stream, Kind::kernel(f, [x, y, z]));
+        => |call| gate::launch(call, stream, Kind::kernel(f.0, [x, y, z]));
     cuLaunchKernelEx 11060, cuLaunchKernelEx_ptsz 11060: (config: Ptr<LaunchConfig>, f: Function, params: Opaque, extra: Opaque)
-        => |call| gate::launch_configured(call, config, f);
+        => |call| gate::launch_configured(call, config, f),
+        unless |hook| config.get().is_some_and(|it| gate::try_count(hook.stream(it.stream), Kind::kernel(f.0, it.grid)));
     cuLaunchCooperativeKernelMultiDevice 9000: (launches: Ptr<LaunchParams>, count: c_uint, flags: c_uint)
         => |call| gate::launch_on_several(call, launches, count);
-    cuLaunch 2000: (f: Function) => |call| gate::launch(call, NULL, Kind::kernel(f, [1; 3]));
+    cuLaunch 2000: (f: Function) => |call| gate::launch(call, NULL, Kind::kernel(f.0, [1; 3]));
     cuLaunchGrid 2000: (f: Function, x: c_int, y: c_int)
-        => |call| gate::launch(call, NULL, Kind::kernel(f, [x as c_uint, y as c_uint, 1]));
+        => |call| gate::launch(call, NULL, Kind::kernel(f.0, [x as c_uint, y as c_uint, 1]));
     cuLaunchGridAsync 2000: (f: Function, x: c_int, y: c_int, stream: Stream)
-        => |call| gate::launch(call, stream, Kind::kernel(f, [x as c_uint, y as c_uint, 1]));
+        => |call| gate::launch(call, stream, Kind::kernel(f.0, [x as c_uint, y as c_uint, 1]));
     cuGraphLaunch 10000, cuGraphLaunch_ptsz 10000: (exec: GraphExec, stream: Stream)
-        => |call| graphs::launch(exec, || gate::launch(call, stream, Kind::graph(exec)));
+        => |call| graphs::launch(exec, || gate::launch(call, stream, Kind::graph(exec.0)));
 
     // Memsets
     cuMemsetD8_v2 3020, cuMemsetD8_v2_ptds 7000: (to: DevicePtr, value: u8, n: usize)
@@ -109,45 +112,56 @@ hooks! {
         => |call| copy::queued(call, stream, list.elements(n).map(Transfer::of));
 
     // What makes a stream wait without using the GPU's time. These are never held back.
-    cuMemcpyHtoD_v2 3020, cuMemcpyHtoD_v2_ptds 7000: (to: DevicePtr, from: Opaque, n: usize) => |call| gate::wait_here(call, NULL);
-    cuMemcpyDtoH_v2 3020, cuMemcpyDtoH_v2_ptds 7000: (to: Opaque, from: DevicePtr, n: usize) => |call| gate::wait_here(call, NULL);
+    cuMemcpyHtoD_v2 3020, cuMemcpyHtoD_v2_ptds 7000: (to: DevicePtr, from: Opaque, n: usize) => waits::transfer;
+    cuMemcpyDtoH_v2 3020, cuMemcpyDtoH_v2_ptds 7000: (to: Opaque, from: DevicePtr, n: usize) => waits::transfer;
     cuMemcpyHtoDAsync_v2 3020, cuMemcpyHtoDAsync_v2_ptsz 7000: (to: DevicePtr, from: Opaque, n: usize, stream: Stream)
-        => |call| gate::stall(call, stream);
+        => |call| waits::stall(call, stream);
     cuMemcpyDtoHAsync_v2 3020, cuMemcpyDtoHAsync_v2_ptsz 7000: (to: Opaque, from: DevicePtr, n: usize, stream: Stream)
-        => |call| gate::stall(call, stream);
+        => |call| waits::stall(call, stream);
     cuMemcpyHtoAAsync_v2 3020, cuMemcpyHtoAAsync_v2_ptsz 7000: (to: Array, offset: usize, from: Opaque, n: usize, stream: Stream)
-        => |call| gate::stall(call, stream);
+        => |call| waits::stall(call, stream);
     cuMemcpyAtoHAsync_v2 3020, cuMemcpyAtoHAsync_v2_ptsz 7000: (to: Opaque, from: Array, offset: usize, n: usize, stream: Stream)
-        => |call| gate::stall(call, stream);
+        => |call| waits::stall(call, stream);
     cuStreamWaitEvent 3020, cuStreamWaitEvent_ptsz 7000: (stream: Stream, event: Event, flags: c_uint)
-        => |call| gate::stall(call, stream);
+        => |call| waits::stall(call, stream);
     cuStreamWaitValue32 8000, cuStreamWaitValue32_ptsz 8000, cuStreamWaitValue32_v2 11070, cuStreamWaitValue32_v2_ptsz 11070:
-        (stream: Stream, at: DevicePtr, value: u32, flags: c_uint) => |call| gate::stall(call, stream);
+        (stream: Stream, at: DevicePtr, value: u32, flags: c_uint) => |call| waits::stall(call, stream);
     cuStreamWaitValue64 9000, cuStreamWaitValue64_ptsz 9000, cuStreamWaitValue64_v2 11070, cuStreamWaitValue64_v2_ptsz 11070:
-        (stream: Stream, at: DevicePtr, value: u64, flags: c_uint) => |call| gate::stall(call, stream);
+        (stream: Stream, at: DevicePtr, value: u64, flags: c_uint) => |call| waits::stall(call, stream);
     cuStreamBatchMemOp 8000, cuStreamBatchMemOp_ptsz 8000, cuStreamBatchMemOp_v2 11070, cuStreamBatchMemOp_v2_ptsz 11070:
-        (stream: Stream, count: c_uint, operations: Opaque, flags: c_uint) => |call| gate::stall(call, stream);
+        (stream: Stream, count: c_uint, operations: Opaque, flags: c_uint) => |call| waits::stall(call, stream);
     cuLaunchHostFunc 10000, cuLaunchHostFunc_ptsz 10000: (stream: Stream, function: Opaque, data: Opaque)
-        => |call| gate::stall(call, stream);
+        => |call| waits::stall(call, stream);
     cuStreamAddCallback 5000, cuStreamAddCallback_ptsz 7000, cuLaunchHostFunc_v2 13010, cuLaunchHostFunc_v2_ptsz 13010:
-        (stream: Stream, function: Opaque, data: Opaque, flags: c_uint) => |call| gate::stall(call, stream);
+        (stream: Stream, function: Opaque, data: Opaque, flags: c_uint) => |call| waits::stall(call, stream);
     cuWaitExternalSemaphoresAsync 10000, cuWaitExternalSemaphoresAsync_ptsz 10000:
-        (semaphores: Opaque, params: Opaque, count: c_uint, stream: Stream) => |call| gate::stall(call, stream);
+        (semaphores: Opaque, params: Opaque, count: c_uint, stream: Stream) => |call| waits::stall(call, stream);
 
     // Where a measurement must end
-    cuStreamSynchronize 2000, cuStreamSynchronize_ptsz 7000: (stream: Stream) => |call| gate::wait_here(call, stream);
-    cuEventSynchronize 2000: (event: Event) => |call| gate::wait_here(call, NULL);
-    cuCtxSynchronize 2000: () => |call| gate::wait_here(call, NULL);
-    cuCtxSynchronize_v2 13000: (context: Context) => |call| gate::wait_here(call, NULL);
-    cuStreamDestroy 2000, cuStreamDestroy_v2 4000: (stream: Stream) => |call| gate::leave(call, stream);
-    cuStreamBeginCapture 10000, cuStreamBeginCapture_ptsz 10000: (stream: Stream) => |call| gate::leave(call, stream);
+    cuStreamSynchronize 2000, cuStreamSynchronize_ptsz 7000: (stream: Stream) => |call| waits::synchronise(call, stream);
+    cuEventSynchronize 2000: (event: Event) => |call| waits::synchronise(call, NULL);
+    cuCtxSynchronize 2000: () => |call| waits::synchronise(call, NULL);
+    cuCtxSynchronize_v2 13000: (context: Context) => |call| waits::synchronise(call, NULL);
+    cuStreamQuery 2000, cuStreamQuery_ptsz 7000: (stream: Stream) => waits::poll;
+    cuEventQuery 2000: (event: Event) => waits::poll;
+    cuStreamDestroy 2000, cuStreamDestroy_v2 4000: (stream: Stream) => |call| streams::destroy(call, stream);
+    cuStreamBeginCapture 10000, cuStreamBeginCapture_ptsz 10000: (stream: Stream) => |call| capture::begin(call, stream);
     cuStreamBeginCapture_v2 10010, cuStreamBeginCapture_v2_ptsz 10010: (stream: Stream, mode: c_uint)
-        => |call| gate::leave(call, stream);
+        => |call| capture::begin(call, stream);
     cuStreamBeginCaptureToGraph 12030, cuStreamBeginCaptureToGraph_ptsz 12030:
         (stream: Stream, graph: Graph, nodes: Opaque, edges: Opaque, count: usize, mode: c_uint)
-        => |call| gate::leave(call, stream);
+        => |call| capture::begin(call, stream);
+    cuStreamBeginRecaptureToGraph 13030, cuStreamBeginRecaptureToGraph_ptsz 13030:
+        (stream: Stream, mode: c_uint, graph: Graph, callback: Opaque, data: Opaque) => |call| capture::begin(call, stream);
+    cuStreamBeginCaptureToCig 13010, cuStreamBeginCaptureToCig_ptsz 13010: (stream: Stream, params: Opaque)
+        => |call| capture::begin(call, stream);
+    cuStreamEndCaptureToCig 13010, cuStreamEndCaptureToCig_ptsz 13010: (stream: Stream) => |call| capture::end(call, stream);
+    cuStreamEndCapture 10000, cuStreamEndCapture_ptsz 10000: (stream: Stream, graph: Opaque) => |call| capture::end(call, stream);
 
     // Contexts
+    cuCtxSetCurrent 4000, cuCtxPushCurrent 2000, cuCtxPushCurrent_v2 4000: (context: Context)
+        => |call| streams::change_context(call, Some(context));
+    cuCtxPopCurrent 2000, cuCtxPopCurrent_v2 4000: (out: Ptr<Context>) => |call| streams::change_context(call, None);
     cuDevicePrimaryCtxRetain 7000: (out: Ptr<Context>, device: Device) => |call| context::retain(call, out, device);
     cuDevicePrimaryCtxRelease 7000, cuDevicePrimaryCtxRelease_v2 11000: (device: Device) => |call| context::release(call, device);
     cuDevicePrimaryCtxReset 7000, cuDevicePrimaryCtxReset_v2 11000: (device: Device) => |call| context::reset(call, device);

@@ -6,9 +6,11 @@ use std::mem::MaybeUninit;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::Duration;
 
-use gpool_wire::sys::{self, MICROSECOND, MILLISECOND, Nanos};
+use gpool_wire::sys::{self, MILLISECOND, Nanos};
+use gpool_wire::time::REPORT_PERIOD;
 
 use crate::memory::pools;
 use crate::process::Process;
@@ -18,19 +20,14 @@ use crate::{driver, lock};
 /// How often it checks on the daemon and on the memory pools.
 const CHORES: Nanos = 200 * MILLISECOND;
 
-/// It is not woken to look sooner by less than this.
-const SLACK: Nanos = 100 * MICROSECOND;
-
 #[derive(Default)]
 pub struct Keeper {
     started: AtomicBool,
     stopped: AtomicBool,
     /// Futex: 1 while it may be calling the driver.
     in_driver: AtomicU32,
-    /// When it will next look.
-    due: AtomicU64,
-    /// Futex: counts the times that `due` was brought forward.
-    nudges: AtomicU32,
+    /// Futex: 1 while it is sleeping through the reports, because there has been nothing to report.
+    resting: AtomicU32,
 }
 
 impl Keeper {
@@ -53,12 +50,10 @@ impl Keeper {
         }
     }
 
-    /// Makes sure that it looks by about this time. It costs a system call only if it must wake it.
-    pub fn look_by(&self, time: Nanos) {
-        if time.saturating_add(SLACK) < self.due.load(SeqCst) {
-            self.due.fetch_min(time, SeqCst);
-            self.nudges.fetch_add(1, SeqCst);
-            sys::wake(&self.nudges);
+    /// There is work to report on. It costs a system call only after a long while with none.
+    pub fn wake(&self) {
+        if self.resting.load(SeqCst) != 0 && self.resting.swap(0, SeqCst) != 0 {
+            sys::wake(&self.resting);
         }
     }
 
@@ -72,9 +67,10 @@ impl Keeper {
     }
 
     fn keep(&self, process: &'static Process) {
-        let mut chores_at = sys::now() + CHORES;
+        let (mut chores_at, mut rests_at) = (sys::now() + CHORES, 0);
         loop {
-            let chores = sys::now() >= chores_at;
+            let now = sys::now();
+            let chores = now >= chores_at;
             if chores {
                 for gpu in process.gpus() {
                     gpu.rejoin(Waiter::Keeper);
@@ -82,53 +78,49 @@ impl Keeper {
                 }
                 chores_at = sys::now() + CHORES;
             }
-            // From here on, whoever needs an earlier look lowers this.
-            self.due.store(chores_at, SeqCst);
+            // Work that comes after this is either seen below, or clears it.
+            self.resting.store((now >= rests_at).into(), SeqCst);
             self.in_driver.store(1, SeqCst);
-            if !self.stopped.load(SeqCst) {
-                driver::relaxed(|| self.look(process, chores));
-            }
+            let is_busy = !self.stopped.load(SeqCst) && self.look(process, chores);
             self.in_driver.store(0, SeqCst);
             if self.stopped.load(SeqCst) {
                 return;
+            } else if is_busy {
+                self.resting.store(0, SeqCst);
+                rests_at = now + CHORES;
             }
-            self.sleep();
+            sys::wait(&self.resting, 1, chores_at.saturating_sub(now));
+            if self.resting.load(SeqCst) == 0 {
+                rests_at = rests_at.max(now + 2 * REPORT_PERIOD);
+                std::thread::sleep(Duration::from_nanos(REPORT_PERIOD));
+            }
         }
     }
 
-    fn look(&self, process: &'static Process, chores: bool) {
+    /// Says whether there was anything to report.
+    fn look(&self, process: &'static Process, chores: bool) -> bool {
+        let mut is_busy = false;
         for gpu in process.gpus() {
-            let (seat, mut meter) = (gpu.session.seat(), lock(&gpu.meter));
-            meter.reap_unattended(seat);
-            self.due.fetch_min(meter.next_look(seat), SeqCst);
+            let mut meter = lock(&gpu.meter);
+            is_busy |= !meter.is_idle();
+            meter.look(gpu.session.seat());
         }
         if chores {
-            pools::refresh(process);
+            driver::relaxed(|| pools::refresh(process));
         }
-    }
-
-    fn sleep(&self) {
-        loop {
-            let nudges = self.nudges.load(SeqCst);
-            match self.due.load(SeqCst).saturating_sub(sys::now()) {
-                0 => return,
-                left => sys::wait(&self.nudges, nudges, left),
-            }
-        }
+        is_busy
     }
 }
 
 extern "C" fn run(process: *mut c_void) -> *mut c_void {
-    // SAFETY: `start` passed a `&'static Process`. The two settings are this thread's own, and the
-    // name is a C string.
+    // SAFETY: `start` passed a `&'static Process`. The name is this thread's own, and a C string.
     let process = unsafe {
         libc::prctl(libc::PR_SET_NAME, c"gpool".as_ptr());
-        libc::prctl(libc::PR_SET_TIMERSLACK, 1000 as libc::c_ulong);
         &*process.cast::<Process>()
     };
     while panic::catch_unwind(AssertUnwindSafe(|| process.keeper.keep(process))).is_err() {
         process.keeper.in_driver.store(0, SeqCst);
-        std::thread::sleep(std::time::Duration::from_nanos(CHORES));
+        std::thread::sleep(Duration::from_nanos(CHORES));
     }
     ptr::null_mut()
 }

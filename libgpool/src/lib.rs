@@ -5,7 +5,7 @@
 //! the daemon's heartbeat. When it cannot do its work, the call goes to the driver unchanged.
 //!
 //! `hooks` lists what is intercepted and `interpose` gets the calls there. `gate` holds launches
-//! back, `meter` measures them, `memory` keeps the limit, and `session` talks to the daemon.
+//! back and measures them, as `gpool_meter` decides. `memory` keeps the limit, and `session` talks to the daemon.
 
 #![cfg_attr(
     not(test),
@@ -14,6 +14,7 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod abi;
+mod capture;
 mod context;
 mod copy;
 mod driver;
@@ -21,14 +22,16 @@ mod gate;
 #[cfg(test)]
 mod headers;
 mod hooks;
+mod host;
 mod interpose;
 mod keeper;
 mod memory;
-mod meter;
 mod nvml;
 mod process;
 mod say;
 mod session;
+mod streams;
+mod waits;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -1,18 +1,18 @@
 //! All of the shim's state in this process. It is made when CUDA is first used, and never freed.
 
-use std::cell::Cell;
 use std::ptr;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::{Mutex, Once, OnceLock};
 
-use crate::abi::{Context, Device};
+use gpool_meter::{ContextId, Meter, Table};
+
+use crate::abi::{Context, Device, Event};
 use crate::context::Contexts;
 use crate::keeper::Keeper;
 use crate::memory::{Account, Books};
-use crate::meter::Meter;
 use crate::session::Session;
-use crate::{driver, lock};
+use crate::{capture, driver, lock, streams};
 
 /// More than any machine has.
 const MOST_GPUS: usize = 64;
@@ -30,17 +30,11 @@ pub struct Gpu {
     pub device: Device,
     pub session: Session,
     pub meter: Mutex<Meter>,
+    pub table: &'static Table,
     pub account: Account,
 }
 
 static PROCESS: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
-
-/// Changes whenever a context's handle may have come to mean something else.
-static EPOCH: AtomicU64 = AtomicU64::new(0);
-
-thread_local! {
-    static LAST_GPU: Cell<Option<(Context, u64, &'static Gpu)>> = const { Cell::new(None) };
-}
 
 #[inline]
 pub fn existing() -> Option<&'static Process> {
@@ -88,7 +82,8 @@ extern "C" fn in_forked_child() {
         }
     }
     PROCESS.store(ptr::null_mut(), Release);
-    EPOCH.fetch_add(1, Relaxed);
+    capture::forget_all();
+    streams::forget_all();
 }
 
 extern "C" fn at_exit() {
@@ -114,10 +109,12 @@ impl Process {
                 (self.gpus.get(usize::try_from(device).ok()?)?, driver::uuid(device)?);
             let gpu = cell.get_or_init(|| {
                 let session = Session::open(uuid, self.gpus().any(|gpu| gpu.session.has_leave()));
+                let table = Box::leak(Box::default());
                 Box::new(Gpu {
                     device,
                     session,
-                    meter: Mutex::default(),
+                    meter: Mutex::new(Meter::new(table)),
+                    table,
                     account: Account::default(),
                 })
             });
@@ -128,25 +125,19 @@ impl Process {
 
     /// Stops metering a context that may be about to go, and forgets which GPU it is on.
     pub fn forget(&self, context: Context) {
-        EPOCH.fetch_add(1, Relaxed);
+        streams::forget_all();
         for gpu in self.gpus() {
-            let mut meter = lock(&gpu.meter);
-            driver::relaxed(|| meter.forget_context(context, gpu.session.seat()));
+            let events = lock(&gpu.meter).forget_context(ContextId(context.0), gpu.session.seat());
+            driver::relaxed(|| {
+                events.iter().for_each(|it| _ = driver::cuEventDestroy_v2(Event(it.0)))
+            });
         }
     }
 }
 
-#[inline]
 pub fn gpu_of(context: Context) -> Option<&'static Gpu> {
-    let epoch = EPOCH.load(Relaxed);
-    if let Some((last, at, gpu)) = LAST_GPU.get()
-        && (last, at) == (context, epoch)
-    {
-        return Some(gpu);
-    }
-    let gpu = get().join(driver::within(context, || driver::read(driver::cuCtxGetDevice))?)?;
-    LAST_GPU.set(Some((context, epoch, gpu)));
-    Some(gpu)
+    let known = lock(&get().contexts).device_of(context);
+    get().join(known.or_else(|| driver::within(context, || driver::read(driver::cuCtxGetDevice)))?)
 }
 
 /// The thread's current context, and its GPU.

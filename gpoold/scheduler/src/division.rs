@@ -1,88 +1,70 @@
-//! Divides one piece of the GPU's time among the processes that had work in it.
+//! Divides the time in which the GPU was busy among the processes that had work on it.
 //!
-//! Two things are known. Work usually takes as long as expected; and whatever was expected, processes
-//! that stay busy get equal turns. The first places short work exactly. The second keeps a job whose
-//! work takes longer than expected from passing the cost to its neighbours, and keeps one that expects
-//! too much from paying theirs.
+//! Each starts with what it probably had. Whatever that leaves over, or short, is spread by how doubtful
+//! each figure is. So expectations steer the division, but only measured time is handed out.
 
-use std::cmp::Reverse;
+use crate::Nanos;
+use crate::timeline::{Evidence, Summary};
 
-use crate::{ClientId, MILLISECOND, Nanos};
+/// How much less doubtful a sure estimate is than a guess from equal turns.
+const DOUBT: f64 = 0.1;
 
-/// About one hardware turn. That a batch has just ended says nothing about who had the GPU longer ago
-/// than this. It need not match the hardware's.
-pub const TURN: Nanos = 2 * MILLISECOND;
-
-pub struct Claim {
-    pub client: ClientId,
-    /// For how long it had work, up to the end of the piece.
-    pub present: Nanos,
-    /// How much of its next batch is expected to be left, within `present`.
-    pub expected: Nanos,
-    /// Whether that batch is too long ever to be measured without another's turn in it.
-    pub long: bool,
-    /// Whether its work has lately taken much longer than expected.
-    pub overruns: bool,
-    /// How much more than an equal part it has had since it became busy, within a turn or two.
-    pub lead: i64,
-    pub got: Nanos,
+/// One process's part of a stretch of time.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Charge {
+    pub used: Nanos,
+    /// What it expected to use, and the part of `used` that it had no expectation of.
+    pub estimated: Nanos,
+    pub unestimated: Nanos,
+    /// When a thread waited and the process was not running: time that it would not have lost alone.
+    pub lost: Nanos,
+    /// The part of that which was for its cap or its pause.
+    pub limited: Nanos,
 }
 
-impl Claim {
-    /// What would bring its lead to this, once that has been reduced by its equal part.
-    fn up_to(&self, lead: Nanos) -> Nanos {
-        Nanos::try_from(lead as i64 - self.lead).unwrap_or(0).min(self.present)
+pub fn divide(evidence: &[Evidence], summary: &Summary) -> Vec<Charge> {
+    let likely = |it: &Evidence| (it.expected + it.unsure).max(it.least);
+    let mut times: Vec<f64> = evidence.iter().map(likely).collect();
+    let left = summary.busy - times.iter().sum::<f64>();
+    let mut left = left - left.clamp(0.0, summary.switching);
+
+    // A process that reaches one of its bounds passes the rest on.
+    for _ in evidence {
+        let room =
+            |it: &Evidence, time: f64| if left > 0.0 { it.most - time } else { time - it.least };
+        let doubt = |(it, time): (&Evidence, &f64)| match room(it, *time) > 1.0 {
+            true => likely(it) - (1.0 - DOUBT) * it.expected + DOUBT * DOUBT * it.most,
+            false => 0.0,
+        };
+        let doubts: Vec<f64> = evidence.iter().zip(&times).map(doubt).collect();
+        let all: f64 = doubts.iter().sum();
+        if all <= 0.0 || left.abs() < 1.0 {
+            break;
+        }
+        let mut moved = 0.0;
+        for ((it, time), doubt) in evidence.iter().zip(&mut times).zip(doubts) {
+            let step = (left.abs() * doubt / all).min(room(it, *time).max(0.0)).copysign(left);
+            (*time, moved) = (*time + step, moved + step);
+        }
+        left -= moved;
     }
+
+    let charge = |(it, time): (&Evidence, f64)| {
+        let used = time + it.unchecked;
+        let ran = used * it.while_waiting / (it.expected + it.unsure + it.unchecked).max(1.0);
+        let held = it.yielded + it.limited;
+        // A wait for its own work loses only the time that went to others.
+        let lost = (held + it.awaited - ran).min(held + summary.busy - time).max(0.0);
+        Charge {
+            used: used as Nanos,
+            estimated: it.estimated as Nanos,
+            unestimated: it.unestimated.min(used) as Nanos,
+            lost: lost as Nanos,
+            limited: lost.min(it.limited) as Nanos,
+        }
+    };
+    evidence.iter().zip(times).map(charge).collect()
 }
 
-/// `ender` is the process whose batch ends the piece, and `switch` what it costs to give it the GPU.
-pub fn divide(claims: &mut [Claim], ender: Option<ClientId>, switch: Nanos) {
-    claims.sort_by_key(|claim| Reverse(claim.present));
-    let (mut equal_part, mut reached) = (0, 0);
-    for (others, claim) in claims.iter_mut().enumerate().rev() {
-        equal_part += (claim.present - reached) / (others as Nanos + 1);
-        reached = claim.present;
-        claim.lead -= equal_part as i64;
-    }
-
-    // Until the second process had work, the first had the GPU to itself.
-    let mut left = claims.get(1).map_or(0, |second| second.present);
-    let Some(first) = claims.first_mut() else { return };
-    first.got = first.present - left;
-
-    // The more processes take turns, the further ahead one can be for a moment.
-    let ahead = TURN / 2 * (claims.len() as Nanos - 1);
-    // A batch that has just ended is known to have had the last turn, so it is served first.
-    pour(claims, &mut left, |claim| {
-        let turn =
-            claim.expected.min(TURN).min(claim.up_to(if claim.long { 0 } else { 2 * ahead }));
-        if Some(claim.client) == ender { (turn + switch).min(claim.present) } else { 0 }
-    });
-    // Turns are equal, but nobody runs for longer than its work takes.
-    pour(claims, &mut left, |claim| claim.expected.min(claim.up_to(0)));
-    pour(claims, &mut left, |claim| claim.expected.min(claim.up_to(ahead)));
-    // What remains is work that took longer than expected: most likely that of whoever's usually does,
-    // or else of whoever is owed turns.
-    pour(claims, &mut left, |claim| if claim.overruns { claim.up_to(TURN) } else { 0 });
-    pour(claims, &mut left, |claim| claim.expected);
-    pour(claims, &mut left, |claim| claim.up_to(0));
-    pour(claims, &mut left, |claim| claim.present);
-
-    for claim in claims {
-        claim.lead = (claim.lead + claim.got as i64).clamp(-2 * TURN as i64, 2 * TURN as i64);
-    }
-}
-
-/// Hands out `left` equally, stopping each claim at its `limit`.
-fn pour(claims: &mut [Claim], left: &mut Nanos, limit: impl Fn(&Claim) -> Nanos) {
-    if *left == 0 {
-        return;
-    }
-    claims.sort_by_key(|claim| limit(claim).saturating_sub(claim.got));
-    let count = claims.len();
-    for (served, claim) in claims.iter_mut().enumerate() {
-        let portion = limit(claim).saturating_sub(claim.got).min(*left / (count - served) as Nanos);
-        claim.got += portion;
-        *left -= portion;
-    }
-}
+#[cfg(test)]
+mod tests;

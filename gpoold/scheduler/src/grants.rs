@@ -1,99 +1,200 @@
-//! From the jobs' places in the rounds and their priorities to what each may do now.
+//! From the jobs' accounts and priorities to their tokens, and to each process's order.
+//!
+//! Beyond its token a job *yields*: it launches only when all the work that is queued on the GPU, its own
+//! and the others', is about to run out. So the GPU stays busy, and others' work finds little in its way.
 
-use std::collections::BTreeMap;
+use gpool_wire::page::{Page, UNBOUNDED};
+use gpool_wire::time::{Order, TICK, TURN, Token};
 
-use crate::job::Job;
-use crate::rounds::Rounds;
-use crate::{JobId, MICROSECOND, MILLISECOND, Nanos, Priority, SECOND, windows};
+use crate::bucket::Bucket;
+use crate::dues::knob;
+use crate::job::{Client, Job};
+use crate::stall::OVERDRAFT;
+use crate::{MICROSECOND, MOST_DEBT, Nanos, Priority, Stall};
 
-/// A job that has been away for this long is idle, and for this long, not expected back at any moment.
-pub const IDLE: Nanos = 100 * MILLISECOND;
-const DORMANT: Nanos = 2 * SECOND;
+/// The window beside a job of higher priority, and beside one that has been idle for a while.
+const PRIORITY_WINDOW: Nanos = 400 * MICROSECOND;
+const STANDBY_WINDOW: Nanos = 2 * TURN;
 
-/// What one measurement may span, beside active neighbours and alone.
-const SHARED_BATCH: Nanos = 250 * MICROSECOND;
-const SOLO_BATCH: Nanos = 2 * MILLISECOND;
+/// What one measurement spans on a GPU that is shared.
+const SHARED_BATCH: Nanos = TURN / 2;
 
 /// What a job may do until the next poll.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Grant {
-    /// The GPU time that it may launch. `Nanos::MAX` is no bound.
-    pub token: Nanos,
-    /// The GPU time that each of its processes may have in flight.
-    pub window: Nanos,
-    /// The GPU time that one measurement may span.
-    pub batch: Nanos,
-    /// Whether the scheduler must be polled as soon as the job starts or stops wanting the GPU.
-    pub attentive: bool,
+pub struct Grant<'a> {
+    pub token: Token,
+    /// Whether a launch that is waiting may now be able to go.
+    pub wakes: bool,
+    job: &'a Job,
 }
 
-#[derive(Debug, Default)]
-pub struct Dealer {
-    foreground: Rounds,
-    background: Rounds,
-    /// The job whose turn it is, among those that go one at a time.
-    turn: Option<JobId>,
-}
-
-impl Dealer {
-    pub fn rounds(&self, priority: Priority) -> &Rounds {
-        if priority == Priority::Background { &self.background } else { &self.foreground }
-    }
-
-    pub fn deal(&mut self, now: Nanos, jobs: &mut BTreeMap<JobId, Job>) {
-        for (background, rounds) in [(false, &mut self.foreground), (true, &mut self.background)] {
-            let members = jobs.values_mut().filter(|job| job.is_background() == background);
-            rounds.advance(&mut members.map(|job| &mut job.runner).collect::<Vec<_>>());
+impl Grant<'_> {
+    /// `spent` is what the gate said before the job's slots were last read. Then wake the gate, if it `wakes`.
+    pub fn write(&self, page: &Page, spent: u64, now: Nanos) {
+        for (slot, client) in &self.job.clients {
+            page.slots[*slot].set_order(client.order);
         }
-        let token = |job: &Job| self.rounds(job.priority).token(&job.runner);
-        let goes_first = |job: &Job| {
-            job.priority == Priority::Interactive && job.runner.contends && token(job) != Some(0)
-        };
-        let lowest_served = match jobs.values().any(goes_first) {
-            true => Priority::Interactive,
-            false if self.foreground.has_contenders() => Priority::Normal,
-            false => Priority::Background,
-        };
+        page.gate.grant(spent, self.token, now);
+    }
+}
 
-        // An interactive job is expected back even before it has left.
-        let expected: Vec<_> = (jobs.values())
-            .filter(|job| !job.runner.contends || job.priority == Priority::Interactive)
-            .map(|job| (job, windows::bearable(job, now)))
-            .filter(|(_, bearable)| *bearable < windows::LOOSE)
-            .collect();
-        let active = jobs.values().filter(|job| job.away(now) < DORMANT).count();
+impl Job {
+    /// Whose way it must keep out of, and who must keep out of its way.
+    pub fn rank(&self) -> Priority {
+        match self.terms.priority {
+            Priority::Interactive if self.is_rationed() => Priority::Normal,
+            priority => priority,
+        }
+    }
 
-        let grant = |job: &Job| {
-            let token = if job.priority < lowest_served { Some(0) } else { token(job) };
-            let before = expected.iter().filter(|(other, _)| windows::goes_before(other, job));
-            let shared = active > usize::from(job.away(now) < DORMANT);
-            let widest = if shared || token.is_some() { windows::SHARED } else { windows::LOOSE };
-            let window = before
-                .map(|(other, bearable)| windows::beside(job, other, *bearable))
-                .fold(widest, Nanos::min);
-            Grant {
-                token: token.unwrap_or(Nanos::MAX).min(job.ceiling()),
-                window: window / job.wanting.max(1),
-                batch: if shared { SHARED_BATCH } else { SOLO_BATCH }.min(window),
-                attentive: shared || job.away(now) >= IDLE,
+    fn token(&self) -> Token {
+        let limit =
+            if self.terms.paused { 0 } else { self.cap.as_ref().map_or(UNBOUNDED, Bucket::token) };
+        let share = self.bound.as_ref().map_or(UNBOUNDED, |bound| bound.bucket.token());
+        Token { share: if self.outranked.is_some() { 0 } else { share }, limit }
+    }
+
+    /// `stall` is the worst of its stalls on all GPUs.
+    pub fn grant(&self, now: Nanos, stall: Stall) -> Grant<'_> {
+        let is_starved = |it: &Client| it.is_active(now) && it.activity.in_flight == 0;
+        let buckets = self.cap.iter().chain(self.bound.iter().map(|bound| &bound.bucket));
+        let least = match stall {
+            _ if self.terms.paused => 0,
+            Stall::Late
+                if knob("LATE", 1.0) > 0.0
+                    && buckets.map(Bucket::debt).all(|debt| debt < OVERDRAFT)
+                    && self.clients.values().any(is_starved) =>
+            {
+                TICK
             }
+            Stall::None | Stall::Late => 0,
+            Stall::Stuck => MOST_DEBT,
         };
-        let grants: Vec<_> = jobs.values().map(grant).collect();
-        jobs.values_mut().zip(grants).for_each(|(job, grant)| job.grant = grant);
-        self.take_turns(jobs);
+        let Token { share, limit } = self.token();
+        let token = Token { share: share.max(least), limit: limit.max(least) };
+        Grant { token, wakes: token.limit > 0 && (token.share > 0 || self.is_released), job: self }
     }
 
-    /// Several jobs that each fill a tight window would add up to a loose one, and would switch
-    /// context at every few kernels. One of them is enough to keep the GPU busy.
-    fn take_turns(&mut self, jobs: &mut BTreeMap<JobId, Job>) {
-        let is_tight = |job: &Job| job.grant.window * job.wanting < windows::SHARED / 4;
-        let mut fillers: Vec<_> = (jobs.iter_mut())
-            .filter(|(_, job)| {
-                job.runner.contends && job.fills && job.grant.token > 0 && is_tight(job)
-            })
-            .collect();
-        fillers.sort_by_key(|(id, job)| (Some(**id) != self.turn, job.runner.committed()));
-        self.turn = fillers.first().map(|(id, _)| **id);
-        fillers.into_iter().skip(1).for_each(|(_, job)| job.grant.token = 0);
+    /// Whether the next tick may change what it may do.
+    pub fn is_bounded(&self) -> bool {
+        self.token() != Token::OPEN
     }
+}
+
+/// Finds the jobs that have a job of higher priority beside them, and their windows.
+pub fn rank(now: Nanos, jobs: &mut [&mut Job]) {
+    let highest = |is: &dyn Fn(&Job) -> bool| {
+        let present = jobs.iter().filter(|job| !job.clients.is_empty() && !job.terms.paused);
+        present.filter(|job| is(job)).map(|job| job.rank()).max()
+    };
+    let (active, present) = (highest(&|job| !job.is_idle(now)), highest(&|_| true));
+    for job in jobs {
+        job.outranked = match Some(job.rank()) {
+            _ if job.terms.is_exempt => None,
+            rank if rank < active => Some(PRIORITY_WINDOW),
+            rank if rank < present => Some(STANDBY_WINDOW),
+            _ => None,
+        };
+    }
+}
+
+/// Writes each process's order. `busy_until` is when the GPU was last expected to run out of work.
+pub fn order(now: Nanos, jobs: &mut [&mut Job], window: Nanos, busy_until: &mut Nanos) {
+    let backlog = |client: &Client| client.backlog(now);
+    let lowest = jobs
+        .iter()
+        .filter(|job| job.outranked.is_some() && !job.is_idle(now))
+        .map(|job| job.rank())
+        .min();
+    let has_priority = |job: &Job| lowest.is_some_and(|lowest| job.rank() > lowest);
+    let goes_first = |job: &Job| has_priority(job) || job.owed.is_some();
+
+    // A backlog is counted down by the clock, so it is understated while its process waits for a turn.
+    // The earlier figure therefore stands for as long as a process that goes first has work.
+    let first = jobs.iter().filter(|job| goes_first(job)).flat_map(|job| job.clients.values());
+    let (is_awaited, first_backlog) =
+        (first.clone().any(|it| it.heard(now).in_flight > 0), first.map(backlog).sum::<Nanos>());
+    let all: Nanos = jobs.iter().flat_map(|job| job.clients.values()).map(backlog).sum();
+    *busy_until = (now + all).max(if is_awaited { *busy_until } else { 0 });
+    let is_requested = jobs
+        .iter()
+        .filter(|job| has_priority(job))
+        .flat_map(|job| job.clients.values())
+        .any(|it| it.heard(now).is_waiting);
+
+    let present =
+        jobs.iter().filter(|job| !job.is_idle(now)).map(|job| job.clients.len()).sum::<usize>();
+    let waiting_turn = behind_the_first(now, jobs);
+    for (index, job) in jobs.iter_mut().enumerate() {
+        let (is_alone, is_bounded) = (present <= usize::from(!job.is_idle(now)), job.is_bounded());
+        let (has_priority, goes_first) = (has_priority(job), goes_first(job));
+        let window = if has_priority { PRIORITY_WINDOW } else { window };
+        let own_window = job.outranked.unwrap_or(window);
+        let lead = if is_requested {
+            (own_window / 2).min(first_backlog / 2)
+        } else {
+            (own_window as f64 * knob("LEAD", 0.5)) as Nanos
+        };
+        let yields = job.outranked.is_some() || job.bound.is_some();
+        job.is_released = false;
+        for (slot, client) in &mut job.clients {
+            // Its window takes care of its own work.
+            let others_are_busy = all > backlog(client) || is_awaited;
+            let mut yield_until =
+                if yields && others_are_busy { busy_until.saturating_sub(lead) } else { 0 };
+            if waiting_turn.contains(&(index, *slot)) {
+                yield_until = yield_until.max(now + 2 * TICK);
+            }
+            job.is_released |=
+                yield_until < client.order.yield_until && client.order.yield_until > now;
+            let shared = (SHARED_BATCH as f64 * knob("BATCH", 1.0)) as Nanos;
+            client.order = Order {
+                batch: match () {
+                    () if yields => {
+                        shared.min((own_window as f64 * knob("WB", 1.0)) as Nanos).max(200_000)
+                    }
+                    () if is_alone && !is_bounded => Order::default().batch,
+                    () => shared,
+                },
+                scale: client.recent.scale(),
+                is_alone,
+                yield_until,
+                window: own_window.max(200_000),
+                tell_above: if goes_first {
+                    (window as f64 * knob("LEAD", 0.5)) as Nanos
+                } else {
+                    UNBOUNDED
+                },
+                heard_until: client.activity.busy_until,
+                has_priority,
+            };
+        }
+    }
+}
+
+/// Each yielding process has a kernel or two in flight, however narrow its window, and together they would
+/// fill a wide one. So only enough of them to keep the GPU busy may launch, the furthest behind first.
+/// These are the rest, by job and slot.
+fn behind_the_first(now: Nanos, jobs: &[&mut Job]) -> Vec<(usize, usize)> {
+    let mut yielding = Vec::new();
+    for (index, job) in
+        jobs.iter().enumerate().filter(|(_, job)| job.token().share == 0 && job.token().limit > 0)
+    {
+        let balance = job.bound.as_ref().map_or(0.0, |bound| bound.bucket.balance());
+        for (slot, client) in job.clients.iter().filter(|(_, client)| client.is_active(now)) {
+            let place = (
+                std::cmp::Reverse(job.rank()),
+                -balance as i64,
+                (client.recent.used() * 1e6) as i64,
+            );
+            yielding.push((place, client.recent.demand(), (index, *slot)));
+        }
+    }
+    yielding.sort_by_key(|(place, ..)| *place);
+    let mut taken = 0.0;
+    yielding.retain(|(_, demand, _)| {
+        let is_full = taken > 0.8;
+        taken += demand;
+        is_full
+    });
+    yielding.into_iter().map(|(.., process)| process).collect()
 }

@@ -2,133 +2,201 @@
 
 use std::collections::BTreeMap;
 
-use crate::cap::Cap;
-use crate::rounds::Runner;
+use gpool_wire::time::{Activity, Order, TICK};
+
+use crate::average::Average;
+use crate::bucket::Bucket;
+use crate::division::Charge;
+use crate::dues::{Bound, LONG_MEMORY, SHORT_MEMORY};
+use crate::timeline::Track;
 use crate::usage::{History, Total};
-use crate::{Activity, Family, Grant, MILLISECOND, Nanos, Part, Priority, Stall, Terms};
+use crate::{Family, MILLISECOND, MOST_DEBT, Nanos, Part, SECOND, Stall};
 
 /// A process that has been silent for this long is stopped or frozen. Nobody waits for it.
 const SILENCE: Nanos = 60 * MILLISECOND;
 
+/// A job that has done nothing for this long starts afresh when it returns.
+const IDLE: Nanos = SECOND;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Priority {
+    /// It takes only time that nobody else wants. Its weight counts among other such jobs.
+    Background,
+    Normal,
+    /// While it wants no more than its due, the rest yield to it.
+    Interactive,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Terms {
+    pub weight: Part,
+    pub cap: Option<Part>,
+    pub priority: Priority,
+    pub paused: bool,
+    /// Whether it is only measured, and never held.
+    pub is_exempt: bool,
+    pub family: Family,
+}
+
 #[derive(Debug, Default)]
 pub struct Client {
     pub activity: Activity,
+    pub track: Track,
+    pub recent: Average,
+    pub order: Order,
     /// When its work last ended, or it last had none.
     pub moved_at: Nanos,
-    /// For how long it should have spoken and has not, and when it had last spoken by then.
-    silence: (Nanos, Nanos),
+    pub reported_at: Nanos,
+    /// Whether the process has gone, and only its last reports remain to be charged.
+    pub has_ended: bool,
 }
 
 impl Client {
-    /// A process that is held with nothing in flight has nothing to say, and sleeps.
-    pub fn listen(&mut self, now: Nanos, passed: Nanos, held: bool) {
-        let ((silence, since), seen_at) = (self.silence, self.activity.seen_at);
-        let more = if held && self.activity.in_flight == 0 { 0 } else { passed };
-        let silence =
-            if seen_at == since { silence.saturating_add(more) } else { now.abs_diff(seen_at) };
-        self.silence = (silence, seen_at);
+    /// What it says that it is doing, unless it has fallen silent.
+    pub fn heard(&self, now: Nanos) -> Activity {
+        if now.abs_diff(self.activity.seen_at) < SILENCE {
+            self.activity
+        } else {
+            Activity::default()
+        }
     }
 
-    pub fn is_heard(&self) -> bool {
-        self.silence.0 < SILENCE
+    /// The GPU time that its queued work still needs, at the least.
+    pub fn backlog(&self, now: Nanos) -> Nanos {
+        self.heard(now).busy_until.saturating_sub(now).min(MOST_DEBT)
     }
 
     pub fn stall(&self, now: Nanos, busy: u64) -> Stall {
-        let expected = self.activity.running.map_or(0, |(_, expected)| expected);
-        let waited =
-            if self.activity.in_flight > 0 { now.saturating_sub(self.moved_at) } else { 0 };
-        Stall::of(waited, expected, busy)
+        let Activity { seen_at, running, in_flight, .. } = self.heard(now);
+        let waited = if in_flight > 0 { seen_at.saturating_sub(self.moved_at) } else { 0 };
+        Stall::of(waited, running.map_or(0, |(_, expected)| expected), busy)
     }
 
-    /// Whether it waits to launch and has nothing on the GPU.
-    pub fn is_starved(&self) -> bool {
-        self.is_heard() && self.activity.wants && self.activity.in_flight == 0
+    /// Whether it has work on the GPU, or is waiting to launch some.
+    pub fn is_active(&self, now: Nanos) -> bool {
+        let activity = self.heard(now);
+        activity.in_flight > 0 || activity.is_waiting
     }
 }
 
 #[derive(Debug)]
 pub struct Job {
-    pub paused: bool,
-    pub priority: Priority,
-    /// Its runner's weight is this, or more while its family leaves it time.
-    pub share: Part,
-    pub family: Family,
-    pub runner: Runner,
-    pub cap: Option<Cap>,
+    pub terms: Terms,
     pub clients: BTreeMap<usize, Client>,
-    /// How many of its processes want the GPU.
-    pub wanting: u64,
-    /// Whether it had a process at the last poll.
-    pub was_present: bool,
-    pub stall: Stall,
-    /// Whether it kept its window full when it last had leave to.
-    pub fills: bool,
-    /// When it last wanted or used the GPU.
+    pub cap: Option<Bucket>,
+    pub recent: Average,
+    pub lasting: Average,
+    pub due: f64,
+    /// Since when it has been short of its due, and what it was using then.
+    pub owed: Option<(Nanos, f64)>,
+    pub bound: Option<Bound>,
+    /// Its window, while it is beside a job of higher priority.
+    pub outranked: Option<Nanos>,
+    /// Whether the last poll shortened the wait of one of its processes.
+    pub is_released: bool,
+    /// When it last used or wanted the GPU.
     pub active_at: Option<Nanos>,
-    /// When it last began to want the GPU, and the usual time from one such moment to the next.
-    returned_at: Option<Nanos>,
-    pub cycle: Option<Nanos>,
+    pub stall: Stall,
     pub history: History,
     /// Since it was last taken.
     pub total: Total,
-    pub grant: Grant,
 }
 
 impl Job {
-    pub fn new(now: Nanos, terms: Terms, runner: Runner) -> Self {
-        Self {
-            paused: false,
-            priority: terms.priority,
-            share: terms.weight,
-            family: terms.family,
-            runner,
-            cap: None,
+    pub fn new(now: Nanos, terms: Terms) -> Self {
+        let mut job = Self {
+            terms,
             clients: BTreeMap::new(),
-            wanting: 0,
-            was_present: false,
-            stall: Stall::None,
-            fills: false,
+            cap: None,
+            recent: Average::default(),
+            lasting: Average::default(),
+            due: 0.0,
+            owed: None,
+            bound: None,
+            outranked: None,
+            is_released: false,
             active_at: None,
-            returned_at: None,
-            cycle: None,
+            stall: Stall::None,
             history: History::new(now),
             total: Total::default(),
-            grant: Grant::default(),
+        };
+        job.set_terms(terms);
+        job
+    }
+
+    /// A change of cap keeps any debt.
+    pub fn set_terms(&mut self, terms: Terms) {
+        let terms =
+            if terms.is_exempt { Terms { cap: None, paused: false, ..terms } } else { terms };
+        self.terms = terms;
+        match (&mut self.cap, terms.cap) {
+            (Some(cap), Some(rate)) => cap.rate = rate.fraction(),
+            (cap, rate) => *cap = rate.map(|rate| Bucket::new(rate.fraction(), 2 * TICK)),
         }
     }
 
-    pub fn set_wanting(&mut self, now: Nanos, wanting: u64) {
-        if wanting > 0 {
-            self.active_at = Some(now);
-            if self.wanting == 0
-                && let Some(last) = self.returned_at.replace(now)
-            {
-                // It shortens at once and lengthens slowly, so one long pause does not hide a rhythm.
-                let cycle = now.saturating_sub(last);
-                let usual = self.cycle.unwrap_or(cycle);
-                self.cycle = Some((usual / 2 + cycle / 2).min(usual + usual / 4 + 1));
-            }
+    /// Takes its processes' charges for a stretch of time, in order.
+    pub fn charge(&mut self, now: Nanos, passed: Nanos, charges: impl Iterator<Item = Charge>) {
+        let mut sum = Charge::default();
+        for (client, charge) in self.clients.values_mut().zip(charges) {
+            client.recent.add(passed, charge, SHORT_MEMORY);
+            sum.used += charge.used;
+            // Its processes wait side by side.
+            sum.lost = sum.lost.max(charge.lost + charge.used);
+            sum.limited = sum.limited.max(charge.limited);
         }
-        self.wanting = wanting;
+        sum.lost = sum.lost.saturating_sub(sum.used);
+        self.recent.add(passed, sum, SHORT_MEMORY);
+        self.lasting.add(passed, sum, LONG_MEMORY);
+        self.cap.iter_mut().for_each(|cap| cap.charge(sum.used as f64));
+        self.bound.iter_mut().for_each(|bound| bound.bucket.charge(sum.used as f64));
+
+        let wanted = sum.used + sum.lost;
+        self.history.add(now, sum.used, wanted);
+        self.total += Total {
+            used: sum.used,
+            wanted,
+            present: if self.clients.is_empty() { 0 } else { passed },
+            capped: if self.terms.paused { 0 } else { sum.limited },
+            rationed: if self.is_rationed() { wanted } else { 0 },
+        };
+        self.clients.retain(|_, client| !client.has_ended || !client.track.is_empty());
     }
 
-    /// The most that it may launch, whatever the others do.
-    pub fn ceiling(&self) -> Nanos {
-        if self.paused { 0 } else { self.cap.as_ref().map_or(Nanos::MAX, Cap::token) }
+    /// The part of the GPU's time that it would take.
+    pub fn demand(&self) -> f64 {
+        self.recent.demand().min(self.ceiling())
     }
 
-    /// The part of the GPU's time that it would take now, to judge by the last half second.
-    pub fn demand(&self, now: Nanos) -> f64 {
-        let most = if self.paused { 0.0 } else { self.cap.as_ref().map_or(1.0, Cap::fraction) };
-        self.history.latest(now, 5).demand().min(most)
+    pub fn ceiling(&self) -> f64 {
+        if self.terms.paused { 0.0 } else { self.cap.as_ref().map_or(1.0, |cap| cap.rate) }
+    }
+
+    pub fn backlog(&self, now: Nanos) -> Nanos {
+        self.clients.values().map(|client| client.backlog(now)).sum()
+    }
+
+    /// Whether its share sets its pace.
+    pub fn is_rationed(&self) -> bool {
+        self.demand() > self.due + crate::dues::LIGHT_SHORTFALL
+    }
+
+    /// The expected time of what it has launched and not reported.
+    pub fn in_flight(&self, now: Nanos) -> f64 {
+        self.clients.values().map(|it| it.heard(now).in_flight.min(MOST_DEBT) as f64).sum()
+    }
+
+    /// The same, with what it has reported on the time after `settled`.
+    pub fn uncharged(&self, now: Nanos, settled: Nanos) -> f64 {
+        let reported = self.clients.values().map(|it| it.track.unsettled(settled) * it.order.scale);
+        self.in_flight(now) + reported.sum::<f64>()
+    }
+
+    pub fn is_idle(&self, now: Nanos) -> bool {
+        self.active_at.is_none_or(|at| now >= at + IDLE)
     }
 
     pub fn is_background(&self) -> bool {
-        self.priority == Priority::Background
-    }
-
-    /// How long it has been since it wanted or used the GPU.
-    pub fn away(&self, now: Nanos) -> Nanos {
-        self.active_at.map_or(Nanos::MAX, |time| now.saturating_sub(time))
+        self.terms.priority == Priority::Background
     }
 }

@@ -5,33 +5,27 @@
 
 #![forbid(unsafe_code)]
 
-mod cap;
+mod average;
+mod bucket;
 mod division;
-mod families;
+mod dues;
 mod grants;
+mod hierarchy;
 mod job;
-mod rounds;
 mod scheduler;
 pub mod shares;
 mod stall;
-mod switching;
 mod timeline;
 mod usage;
-mod windows;
+mod window;
 
-pub use families::Family;
+pub use gpool_wire::sys::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 pub use grants::Grant;
-pub use scheduler::{Activity, Priority, Scheduler, Terms};
+pub use hierarchy::Family;
+pub use job::{Priority, Terms};
+pub use scheduler::Scheduler;
 pub use stall::Stall;
-pub use timeline::Batch;
 pub use usage::{Total, Usage};
-
-/// A time or a duration, in nanoseconds.
-pub type Nanos = u64;
-
-pub const MICROSECOND: Nanos = 1_000;
-pub const MILLISECOND: Nanos = 1_000_000;
-pub const SECOND: Nanos = 1_000_000_000;
 
 /// The most GPU time that a job can owe, or be believed to have in flight. It bounds the wait that
 /// follows a kernel which ran for hours.

@@ -1,139 +1,121 @@
-//! One GPU's jobs: their reports become charges, and their charges become grants.
+//! One GPU's jobs: their reports become charges, their charges dues, and their dues grants.
 
 use std::collections::BTreeMap;
 
-use crate::cap::Cap;
-use crate::families::{self, Family, Member};
-use crate::grants::{Dealer, Grant, IDLE};
-use crate::job::{Client, Job};
-use crate::stall::{OVERDRAFT, Stall};
-use crate::timeline::{Batch, Timeline};
+use gpool_wire::page::Slot;
+use gpool_wire::time::{Activity, REPORT_PERIOD, Report, TICK};
+
+use crate::average::Average;
+use crate::division::{self, Charge};
+use crate::dues::{self, Bound, SHORT_MEMORY};
+use crate::grants::{self, Grant};
+use crate::job::{Client, Job, Terms};
 use crate::usage::{Total, Usage};
-use crate::{ClientId, JobId, MILLISECOND, MOST_DEBT, Nanos, Part};
+use crate::window::Window;
+use crate::{ClientId, JobId, Nanos, Stall, timeline};
 
-/// How often to look again: with several jobs about, with one, and with none.
-const SHARED_TICK: Nanos = 5 * MILLISECOND;
-const SOLO_TICK: Nanos = 20 * MILLISECOND;
-const IDLE_TICK: Nanos = 100 * MILLISECOND;
+/// How often dues are worked out, and so how often to look while no job is bounded.
+const REVIEW: Nanos = 5 * TICK;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Priority {
-    /// It takes only time that nobody else wants. Its weight counts among other such jobs.
-    Background,
-    Normal,
-    /// While it has a token, the rest are held.
-    Interactive,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Terms {
-    pub weight: Part,
-    pub cap: Option<Part>,
-    pub priority: Priority,
-    pub paused: bool,
-    pub family: Family,
-}
-
-/// What a process says that it is doing.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Activity {
-    /// Everything that had ended by this time has been reported.
-    pub seen_at: Nanos,
-    /// The start and the expected time of its oldest unfinished batch.
-    pub running: Option<(Nanos, Nanos)>,
-    /// The expected time of all that it has launched and not reported.
-    pub in_flight: Nanos,
-    /// Whether it would use the GPU if the others were held back.
-    pub wants: bool,
-}
+/// How often to look while no two jobs are active.
+const QUIET_TICK: Nanos = 10 * TICK;
 
 #[derive(Debug, Default)]
 pub struct Scheduler {
     jobs: BTreeMap<JobId, Job>,
-    dealer: Dealer,
-    timeline: Timeline,
+    window: Window,
+    /// The GPU's idle time under holds, as its `used`.
+    waste: Average,
+    /// All time before this has been charged.
+    settled: Nanos,
+    busy_until: Nanos,
+    dbg: Vec<[f64; 7]>,
     polled_at: Nanos,
-    reweighed_at: Nanos,
+    ticked_at: Nanos,
+    reviewed_at: Nanos,
 }
 
 impl Scheduler {
     /// Adds a job, or changes its terms.
     pub fn handle_terms(&mut self, now: Nanos, id: JobId, terms: Terms) {
-        let rounds = self.dealer.rounds(terms.priority);
-        let new = || Job::new(now, terms, rounds.join(terms.weight));
-        let job = self.jobs.entry(id).or_insert_with(new);
-        if job.is_background() != (terms.priority == Priority::Background) {
-            rounds.adopt(&mut job.runner, self.dealer.rounds(job.priority));
+        if self.jobs.is_empty() {
+            *self = Self { settled: now, ticked_at: now, ..Self::default() };
         }
-        (job.paused, job.priority) = (terms.paused, terms.priority);
-        (job.share, job.family) = (terms.weight, terms.family);
-        rounds.reweigh(&mut job.runner, terms.weight);
-        self.reweighed_at = 0;
-        match (&mut job.cap, terms.cap) {
-            (Some(cap), Some(rate)) => cap.set_rate(rate),
-            (cap, rate) => *cap = rate.map(|rate| Cap::new(rate, now)),
-        }
+        self.jobs.entry(id).or_insert_with(|| Job::new(now, terms)).set_terms(terms);
+        self.start_afresh();
     }
 
     pub fn handle_job_end(&mut self, id: JobId) {
-        for slot in self.jobs.remove(&id).into_iter().flat_map(|job| job.clients.into_keys()) {
-            self.timeline.set_running(ClientId { job: id, slot }, None);
-        }
+        self.jobs.remove(&id);
+        self.start_afresh();
     }
 
-    pub fn handle_activity(&mut self, id: ClientId, activity: Activity) {
-        if let Some(job) = self.jobs.get_mut(&id.job) {
-            let client = job.clients.entry(id.slot).or_default();
-            if client.activity.in_flight == 0 {
-                client.moved_at = activity.seen_at;
+    /// Takes what a process has written to its slot.
+    pub fn read(&mut self, now: Nanos, id: ClientId, slot: &Slot) {
+        let Some(job) = self.jobs.get_mut(&id.job) else { return };
+        let (client, activity) = (
+            job.clients
+                .entry(id.slot)
+                .or_insert_with(|| Client { reported_at: now, ..Client::default() }),
+            slot.activity(),
+        );
+        if client.activity.in_flight == 0 {
+            client.moved_at = activity.seen_at;
+        }
+        (client.activity, client.has_ended) = (activity, false);
+        slot.drain(|report| {
+            if let Report::Batch(batch) = report {
+                (client.moved_at, client.reported_at) = (batch.end.min(now), now);
             }
-            client.activity = activity;
-        }
-    }
-
-    pub fn handle_batch(&mut self, now: Nanos, id: ClientId, batch: Batch) {
-        if let Some(job) = self.jobs.get_mut(&id.job) {
-            let end = batch.end.min(now);
-            job.clients.entry(id.slot).or_default().moved_at = end;
-            self.timeline.push(id, Batch { end, ..batch });
-        }
+            client.track.push(now, self.settled, report);
+        });
     }
 
     pub fn handle_client_end(&mut self, id: ClientId) {
-        if let Some(job) = self.jobs.get_mut(&id.job) {
-            job.clients.remove(&id.slot);
-            self.timeline.set_running(id, None);
+        if let Some(client) =
+            self.jobs.get_mut(&id.job).and_then(|job| job.clients.get_mut(&id.slot))
+        {
+            (client.activity, client.has_ended) = (Activity::default(), true);
         }
     }
 
-    /// Brings every grant up to date, and says when to poll again if nothing happens before.
+    /// Brings every grant up to date, and says when to poll again if no process asks before.
     pub fn poll(&mut self, now: Nanos) -> Nanos {
-        self.charge(now);
-        self.assess(now);
-        if now >= self.reweighed_at + families::PERIOD {
-            self.reweigh(now);
+        self.note_activity(now);
+        if now >= self.ticked_at + TICK / 2 {
+            self.charge(now);
         }
-        self.dealer.deal(now, &mut self.jobs);
+        let mut jobs: Vec<_> = self.jobs.values_mut().collect();
+        if now >= self.reviewed_at + REVIEW - TICK / 2 {
+            dues::review(now, &mut jobs, self.waste.used());
+            self.reviewed_at = now;
+        }
+        grants::rank(now, &mut jobs);
+        let passed = now.saturating_sub(self.polled_at);
+        for job in jobs.iter_mut().filter(|job| job.is_bounded() || job.cap.is_some()) {
+            let (in_flight, uncharged) = (job.in_flight(now), job.uncharged(now, self.settled));
+            let backlog = job.backlog(now);
+            job.cap.iter_mut().for_each(|cap| cap.fill(passed, uncharged));
+            job.bound
+                .iter_mut()
+                .for_each(|bound| bound.fill(now, passed, in_flight, backlog, uncharged));
+        }
+        grants::order(now, &mut jobs, self.window.size(), &mut self.busy_until);
         self.polled_at = now;
-        self.deadline(now)
+
+        let active = jobs.iter().filter(|job| !job.is_idle(now));
+        let period = match active.clone().count() {
+            _ if active.clone().any(|job| job.is_bounded() && !job.terms.paused) => TICK,
+            0 | 1 => QUIET_TICK,
+            _ => REVIEW,
+        };
+        // On a grid, so that a daemon's GPUs share their wake-ups.
+        (now / period + 1) * period
     }
 
     /// What a job may do, given the worst of its stalls on all GPUs.
-    pub fn grant(&self, id: JobId, stall: Stall) -> Option<Grant> {
-        let job = self.jobs.get(&id)?;
-        let is_let_off = || match stall {
-            Stall::None => false,
-            Stall::Late => {
-                let debt = self.dealer.rounds(job.priority).debt(&job.runner);
-                let debt = debt.max(job.cap.as_ref().map_or(0, Cap::debt));
-                debt < OVERDRAFT && job.clients.values().any(Client::is_starved)
-            }
-            Stall::Stuck => true,
-        };
-        Some(match job.grant.token == 0 && !job.paused && is_let_off() {
-            true => Grant { token: job.grant.window, ..job.grant },
-            false => job.grant,
-        })
+    pub fn grant(&self, id: JobId, stall: Stall) -> Option<Grant<'_>> {
+        Some(self.jobs.get(&id)?.grant(self.polled_at, stall))
     }
 
     /// The worst state of the job's work on this GPU.
@@ -143,7 +125,7 @@ impl Scheduler {
 
     /// As of the last poll.
     pub fn usage(&self, id: JobId) -> Option<Usage> {
-        self.jobs.get(&id)?.history.usage(self.polled_at)
+        self.jobs.get(&id)?.history.usage(self.settled)
     }
 
     /// What a job has used since this was last asked.
@@ -151,108 +133,126 @@ impl Scheduler {
         self.jobs.get_mut(&id).map(|job| std::mem::take(&mut job.total)).unwrap_or_default()
     }
 
+    pub fn debug(&self) -> String {
+        let j: Vec<_> = self
+            .jobs
+            .values()
+            .map(|j| {
+                format!(
+                    "u{:.1} d{:.1} D{:.1} due{:.1} s{:.2} {}{}",
+                    100. * j.recent.used(),
+                    100. * j.demand(),
+                    100. * j.lasting.demand(),
+                    100. * j.due,
+                    j.clients.values().next().map_or(0., |c| c.order.scale),
+                    if j.owed.is_some() { "OWED" } else { "" },
+                    j.bound.as_ref().map_or(String::new(), |b| format!(
+                        "B{:.0} f{:.1}",
+                        b.bucket.balance() * b.bucket.rate / 1e6,
+                        j.in_flight(self.polled_at) / 1e6
+                    ))
+                )
+            })
+            .collect();
+        let e: Vec<_> = self
+            .dbg
+            .iter()
+            .map(|d| {
+                format!(
+                    "unch/exp/unsure/least/est/busy {:.1?}",
+                    d[1..].iter().map(|x| 100. * x / d[0]).collect::<Vec<_>>()
+                )
+            })
+            .collect();
+        format!(
+            "W{} waste{:.1} | {} {e:?}",
+            self.window.size() / 1000,
+            100. * self.waste.used(),
+            j.join(" | ")
+        )
+    }
+
+    /// What was used under other terms, or beside other jobs, says little of what is due now.
+    fn start_afresh(&mut self) {
+        for job in self.jobs.values_mut() {
+            job.lasting = job.recent;
+            job.bound.iter_mut().for_each(Bound::forgive);
+        }
+        self.reviewed_at = 0;
+    }
+
+    fn note_activity(&mut self, now: Nanos) {
+        let clients = self.jobs.values().flat_map(|job| job.clients.values());
+        let busy = clients.filter(|client| client.heard(now).running.is_some()).count() as u64;
+        let mut has_any_returned = false;
+        for job in self.jobs.values_mut() {
+            job.stall =
+                job.clients.values().map(|it| it.stall(now, busy)).max().unwrap_or_default();
+            if job.clients.values().any(|it| it.is_active(now) || it.reported_at > self.polled_at) {
+                has_any_returned |= job.is_idle(now);
+                job.active_at = Some(now);
+            }
+        }
+        if has_any_returned {
+            self.waste = Average::default();
+            for job in self.jobs.values_mut() {
+                job.recent = Average::default();
+            }
+            self.start_afresh();
+            self.reviewed_at = now;
+        }
+    }
+
+    /// Settles the time on which every process that is still heard from has reported.
     fn charge(&mut self, now: Nanos) {
-        let mut horizon = now;
-        for (&job, Job { clients, grant, .. }) in &mut self.jobs {
-            for (&slot, client) in clients {
-                client.listen(now, now.saturating_sub(self.polled_at), grant.token == 0);
-                let (heard, activity) = (client.is_heard(), client.activity);
-                self.timeline
-                    .set_running(ClientId { job, slot }, activity.running.filter(|_| heard));
-                if heard && activity.in_flight > 0 {
-                    horizon = horizon.min(activity.seen_at);
+        let mut horizon = now.saturating_sub(REPORT_PERIOD + TICK / 2);
+        let mut tracks = Vec::new();
+        for client in self.jobs.values_mut().flat_map(|job| job.clients.values_mut()) {
+            let activity = client.heard(now);
+            horizon = horizon.min(activity.running.map_or(now, |_| activity.seen_at));
+            client.track.running = activity.running;
+            tracks.push(&mut client.track);
+        }
+        let Some(passed) = horizon.checked_sub(self.settled).filter(|it| *it > 0) else { return };
+        let (evidence, summary) = timeline::settle(&mut tracks, self.settled, horizon);
+        if crate::dues::knob("EV", 0.0) > 0.0 {
+            self.dbg.resize(evidence.len(), [0.0; 7]);
+            for (d, e) in self.dbg.iter_mut().zip(&evidence) {
+                for (a, b) in d.iter_mut().zip([
+                    summary.length,
+                    e.unchecked,
+                    e.expected,
+                    e.unsure,
+                    e.least,
+                    e.estimated,
+                    summary.busy,
+                ]) {
+                    *a = *a * (1.0 - summary.length / 2e9) + b
                 }
             }
         }
-        let idle = self.timeline.settle(horizon, |id, time| {
-            let Some(job) = self.jobs.get_mut(&id) else { return };
-            job.runner.charge(time);
-            job.cap.iter_mut().for_each(|cap| cap.charge(time));
-            job.history.add(now, time, 0);
-            job.total += Total { used: time, ..Total::default() };
-            job.active_at = Some(now);
-        });
-        self.charge_for_holding(idle.min(now.saturating_sub(self.polled_at)));
-        let jobs = &self.jobs;
-        self.timeline
-            .retain(|id| jobs.get(&id.job).is_some_and(|j| j.clients.contains_key(&id.slot)));
-    }
-
-    /// Time in which the GPU stood idle while a job was held counts against the shares of the jobs
-    /// that it was held for. Otherwise a job that wants the GPU and hardly uses it would never reach
-    /// the end of its round, and would starve the rest.
-    fn charge_for_holding(&mut self, idle: Nanos) {
-        let contenders = self.jobs.values_mut().filter(|job| job.runner.contends);
-        let (held, holding): (Vec<_>, Vec<_>) = contenders.partition(|job| job.grant.token == 0);
-        let count = holding.len() as Nanos;
-        let holds =
-            |job: &&mut Job| held.iter().any(|other| other.is_background() == job.is_background());
-        holding.into_iter().filter(holds).for_each(|job| job.runner.charge(idle / count));
-    }
-
-    /// Works out what each job wants and has in flight.
-    fn assess(&mut self, now: Nanos) {
-        let clients = self.jobs.values().flat_map(|job| job.clients.values());
-        let busy = clients.filter(|client| client.activity.running.is_some()).count() as u64;
-        for (&id, job) in &mut self.jobs {
-            let passed_if = |it: bool| if it { now.saturating_sub(self.polled_at) } else { 0 };
-            let wanted = passed_if(job.wanting > 0);
-            job.history.add(now, 0, wanted);
-            let rationed = self.dealer.rounds(job.priority).is_rationed(&job.runner);
-            job.total += Total {
-                used: 0,
-                wanted,
-                present: passed_if(job.was_present),
-                capped: passed_if(job.wanting > 0 && !job.paused && job.ceiling() == 0),
-                rationed: passed_if(rationed),
-            };
-            job.was_present = !job.clients.is_empty();
-
-            let heard = job.clients.iter().filter(|(_, client)| client.is_heard());
-            let uncharged = |(&slot, client): (&usize, &Client)| {
-                let unreported = client.activity.in_flight.min(MOST_DEBT);
-                self.timeline.uncharged(ClientId { job: id, slot }, unreported)
-            };
-            job.runner.in_flight = heard.clone().map(uncharged).sum::<Nanos>().min(MOST_DEBT);
-            let wanting = heard.clone().filter(|(_, client)| client.activity.wants).count();
-            job.stall =
-                heard.clone().map(|(_, client)| client.stall(now, busy)).max().unwrap_or_default();
-            if job.grant.token > 0 {
-                job.fills = heard
-                    .clone()
-                    .any(|(_, client)| client.activity.in_flight >= job.grant.window / 2);
-            }
-            job.set_wanting(now, wanting as u64);
-            job.cap.iter_mut().for_each(|cap| cap.fill(now, job.runner.in_flight));
-            job.runner.contends = wanting > 0 && job.ceiling() > 0;
+        let mut charges = division::divide(&evidence, &summary).into_iter();
+        for job in self.jobs.values_mut() {
+            job.charge(horizon, passed, charges.by_ref());
         }
-    }
-
-    fn reweigh(&mut self, now: Nanos) {
-        self.reweighed_at = now;
-        let (background, foreground): (Vec<_>, Vec<_>) =
-            self.jobs.values_mut().partition(|job| job.is_background());
-        for jobs in [background, foreground] {
-            let member = |job: &&mut Job| Member {
-                family: job.family,
-                share: job.share,
-                demand: job.demand(now),
-            };
-            let weights = families::weights(&jobs.iter().map(member).collect::<Vec<_>>());
-            for (job, weight) in jobs.into_iter().zip(weights) {
-                self.dealer.rounds(job.priority).reweigh(&mut job.runner, weight);
-            }
+        self.waste.add(
+            passed,
+            Charge { used: summary.wasted as Nanos, ..Charge::default() },
+            SHORT_MEMORY,
+        );
+        let bounds = self
+            .jobs
+            .values()
+            .filter(|job| job.outranked.is_none())
+            .filter_map(|job| job.bound.as_ref());
+        if let Some(debt) = bounds.map(|bound| bound.bucket.debt()).max() {
+            let gain = self
+                .jobs
+                .values()
+                .filter_map(|job| Some(job.lasting.used() - job.owed?.1))
+                .sum::<f64>();
+            self.window.adjust(summary.length, summary.wasted, gain.max(0.0), debt);
         }
-    }
-
-    fn deadline(&self, now: Nanos) -> Nanos {
-        let tick = match self.jobs.values().filter(|job| job.away(now) < IDLE).count() {
-            0 => IDLE_TICK,
-            1 => SOLO_TICK,
-            _ => SHARED_TICK,
-        };
-        let capped = self.jobs.values().filter(|job| job.wanting > 0 && !job.paused);
-        let reopenings = capped.filter_map(|job| job.cap.as_ref()?.reopens_at());
-        reopenings.fold(now.saturating_add(tick), Nanos::min)
+        (self.settled, self.ticked_at) = (horizon, now);
     }
 }

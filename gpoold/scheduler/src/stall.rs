@@ -1,13 +1,14 @@
 //! Work that may be waiting for a launch that its job has yet to make, as a collective kernel spins
 //! until its peer's starts. Holding that launch would waste one GPU, or hang the job.
 
-use crate::division::TURN;
+use gpool_wire::time::TURN;
+
 use crate::{MILLISECOND, Nanos};
 
 const STUCK: Nanos = 100 * MILLISECOND;
 
 /// The debt up to which a job whose work is only late may go on.
-pub const OVERDRAFT: Nanos = 100 * MILLISECOND;
+pub(crate) const OVERDRAFT: Nanos = 100 * MILLISECOND;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stall {

@@ -1,245 +1,296 @@
-//! Works out whose time it was.
+//! Lays the processes' reports side by side, and finds what each could have had of a stretch of time.
 //!
-//! A process knows when each batch of its work was ready and when it ended, but that span includes
-//! the turns that the hardware gave to others. So the GPU's time is cut at every ending, and each
-//! piece is divided among the processes that had work in it. Every busy nanosecond is charged once:
-//! expectations steer the division, but only measured time is ever handed out.
+//! A batch's span includes the turns that the hardware gave to others, so no report says what its work
+//! took. Two things do say. Most batches take as long as expected. And whatever was expected, processes
+//! that stay busy get equal turns. This gathers both, and [`division`](crate::division) reconciles them.
 
-use std::collections::{BTreeMap, VecDeque};
+use gpool_wire::time::{Batch, Cause, Report, TURN, Wait};
 
-use crate::division::{self, Claim, TURN};
-use crate::switching::{self, Switching};
-use crate::{ClientId, JobId, MOST_DEBT, Nanos};
+use crate::{MILLISECOND, MOST_DEBT, Nanos};
 
-/// How many unsettled batches are kept for a process. Later ones are merged into the last.
-const MOST_UNSETTLED: usize = 4096;
+/// While processes take turns, up to this part of the time is taken to go on switches of context. It is
+/// charged to nobody, where nobody's work accounts for it.
+const SWITCHING: f64 = 0.03;
 
-/// Batches are queued by their ends. One on another stream that began earlier is among the next few.
-const LOOK_AHEAD: usize = 16;
+/// A process that stays busy for this long is waiting for the GPU, whether or not it says so.
+const BOUND_BY_GPU: f64 = 400.0 * MILLISECOND as f64;
 
-/// A run of launches, measured as one.
-#[derive(Clone, Copy, Debug)]
-pub struct Batch {
-    /// When it was ready to run.
-    pub start: Nanos,
-    pub end: Nanos,
-    /// How long it would probably take with the GPU to itself.
-    pub expected: Nanos,
+/// About the furthest that the driver's queue lets a host get ahead of the GPU.
+const MOST_DELAY: f64 = 100.0 * MILLISECOND as f64;
+
+/// How many unsettled reports of each kind are kept for a process.
+const MOST_REPORTS: usize = 4096;
+
+/// One process's reports, until their time has been settled.
+#[derive(Debug, Default)]
+pub struct Track {
+    batches: Vec<Batch>,
+    waits: Vec<Wait>,
+    /// The batch that has not ended, as [`Activity::running`](gpool_wire::time::Activity::running).
+    pub running: Option<(Nanos, Nanos)>,
+    /// For how long it has been busy without a break.
+    busy_for: f64,
+    /// How much more of its queued work would be done, had it been alone.
+    behind: f64,
+    /// How much further its host would have got, had it not yielded since it last waited for its work.
+    delay: f64,
+    /// A process that has just become busy may be last in line. This much of its equal part is in doubt.
+    in_doubt: f64,
+    /// Time that was reported after it had been settled.
+    late: Evidence,
 }
 
-#[derive(Debug, Default)]
-struct Track {
-    ended: VecDeque<Batch>,
-    /// The start and the expected time of the oldest batch that has not ended.
-    running: Option<(Nanos, Nanos)>,
-    /// What has been charged toward the batch that ends next.
-    charged: Nanos,
-    /// The part of that which was left over when another job's batch ended, and the last such job.
-    leftovers: Option<(Nanos, JobId)>,
-    /// See [`Claim::lead`].
-    lead: i64,
-    /// Fading sums of what its batches were charged, and of what was expected.
-    lately: (Nanos, Nanos),
+/// What is known of one process in a stretch of time. All are nanoseconds.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Evidence {
+    /// Its expected work while no process was known to be busy. Nothing can check this.
+    pub unchecked: f64,
+    /// Its expected work, where that is sure, while some process was busy.
+    pub expected: f64,
+    /// Its equal part of the time in which it was busy with other work.
+    pub unsure: f64,
+    /// The least that equal turns can have given it, and the most that it can have had.
+    pub least: f64,
+    pub most: f64,
+    /// What it expected of all this work, sure or not; and its equal part where it expected nothing.
+    pub estimated: f64,
+    pub unestimated: f64,
+    /// When a thread was held, for others or by a limit; and when one waited for work on a busy GPU.
+    pub yielded: f64,
+    pub limited: f64,
+    pub awaited: f64,
+    /// The part of `expected` and `unsure` that fell in those waits.
+    pub while_waiting: f64,
+}
+
+/// What is known of the whole GPU in that stretch.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Summary {
+    pub length: f64,
+    /// When some process certainly had work there, and how much of that may have gone on switches.
+    pub busy: f64,
+    pub switching: f64,
+    /// When it was idle because a process was yielding, or had been and so had nothing queued.
+    pub wasted: f64,
+}
+
+/// What one process is doing at a moment. Each report adds to this for a while.
+#[derive(Clone, Copy, Default)]
+struct State {
+    /// The parts of the GPU that it is expected to be using: surely, and by all of its estimates.
+    rate: f64,
+    estimated_rate: f64,
+    /// How many of its reports say each of these.
+    present: i32,
+    busy: i32,
+    unsure: i32,
+    /// Busy with unsure work that may be little more than its wait for a turn.
+    brief: i32,
+    awaits: i32,
+    yields: i32,
+    is_limited: i32,
+}
+
+impl State {
+    fn add(&mut self, other: &Self, sign: i32) {
+        self.rate += other.rate * f64::from(sign);
+        self.estimated_rate += other.estimated_rate * f64::from(sign);
+        self.present += other.present * sign;
+        self.busy += other.busy * sign;
+        self.unsure += other.unsure * sign;
+        self.brief += other.brief * sign;
+        self.awaits += other.awaits * sign;
+        self.yields += other.yields * sign;
+        self.is_limited += other.is_limited * sign;
+    }
+
+    fn busy_with(expected: Nanos, is_sure: bool) -> Self {
+        let (unsure, brief) = (i32::from(!is_sure), i32::from(!is_sure && expected < 2 * TURN));
+        Self { present: 1, busy: 1, unsure, brief, ..Self::default() }
+    }
+}
+
+/// A batch's two parts, before and after it was certainly busy, each with its start and end.
+fn parts(batch: &Batch) -> [(Nanos, Nanos, State); 2] {
+    let Batch { start, busy_from, end, expected, is_sure, is_awaited } = *batch;
+    let rate = |work: Nanos, length: Nanos| (work as f64 / length.max(1) as f64).min(1.0);
+    let early = rate(expected.saturating_sub(end - busy_from), busy_from - start);
+    let late = rate(expected, end - busy_from);
+    let first = State { rate: early, estimated_rate: early, present: 1, ..State::default() };
+    let second = State {
+        rate: if is_sure { late } else { 0.0 },
+        // Not held to the span, so that an estimate which is far too long is seen to be.
+        estimated_rate: if start == busy_from {
+            expected as f64 / (end - start).max(1) as f64
+        } else {
+            late
+        },
+        awaits: is_awaited.into(),
+        ..State::busy_with(expected, is_sure)
+    };
+    [(start, busy_from, first), (busy_from, end, second)]
 }
 
 impl Track {
-    fn busy_since(&self) -> Option<Nanos> {
-        let ended = self.ended.iter().take(LOOK_AHEAD).map(|batch| batch.start);
-        ended.chain(self.running.map(|(start, _)| start)).min()
-    }
-
-    fn claim(&self, client: ClientId, present: Nanos) -> Claim {
-        let next = self.ended.front().map(|batch| batch.expected);
-        let expected = next.or(self.running.map(|(_, expected)| expected)).unwrap_or(0);
-        Claim {
-            client,
-            present,
-            expected: expected.saturating_sub(self.charged).min(present),
-            long: expected >= TURN,
-            overruns: self.lately.0 > self.lately.1 + self.lately.1 / 2,
-            lead: self.lead,
-            got: 0,
-        }
-    }
-
-    fn finish_batch(&mut self) {
-        if let Some(batch) = self.ended.pop_front() {
-            let add = |sum: Nanos, time: Nanos| sum - sum / 16 + time.min(MOST_DEBT);
-            self.lately = (add(self.lately.0, self.charged), add(self.lately.1, batch.expected));
-        }
-        (self.charged, self.leftovers) = (0, None);
-    }
-}
-
-#[derive(Debug, Default)]
-pub struct Timeline {
-    tracks: BTreeMap<ClientId, Track>,
-    /// All time before this has been charged.
-    settled: Nanos,
-    switching: Switching,
-}
-
-impl Timeline {
-    pub fn push(&mut self, client: ClientId, batch: Batch) {
-        let ended = &mut self.tracks.entry(client).or_default().ended;
-        let end = batch.end.max(ended.back().map_or(0, |last| last.end));
-        let expected = batch.expected.min(MOST_DEBT);
-        let full = ended.len() >= MOST_UNSETTLED;
-        match ended.back_mut() {
-            Some(last) if full => {
-                (last.end, last.expected) = (end, (last.expected + expected).min(MOST_DEBT));
+    /// Any numbers are survivable. All time before `settled` has been divided.
+    pub fn push(&mut self, now: Nanos, settled: Nanos, report: Report) {
+        let late =
+            |start: Nanos, end: Nanos| end.min(settled).saturating_sub(start).min(MOST_DEBT) as f64;
+        match report {
+            Report::Batch(batch) if self.batches.len() < MOST_REPORTS => {
+                let end = batch.end.min(now);
+                let (start, expected) = (batch.start.min(end), batch.expected.min(MOST_DEBT));
+                let busy_from = batch.busy_from.clamp(start, end);
+                let batch = Batch { start, busy_from, end, expected, ..batch };
+                let [(_, _, early), _] = parts(&batch);
+                self.late.unchecked += early.rate * late(start, busy_from);
+                self.batches.push(batch);
             }
-            _ => ended.push_back(Batch { start: batch.start.min(end), end, expected }),
+            Report::Wait(wait) if self.waits.len() < MOST_REPORTS => {
+                let end = wait.end.min(now);
+                match wait.cause {
+                    Cause::Gpu => {}
+                    Cause::Share => self.late.yielded += late(wait.start, end),
+                    Cause::Limit => self.late.limited += late(wait.start, end),
+                }
+                self.waits.push(Wait { end, ..wait });
+            }
+            _ => {}
         }
     }
 
-    pub fn set_running(&mut self, client: ClientId, running: Option<(Nanos, Nanos)>) {
-        self.tracks.entry(client).or_default().running = running;
+    pub fn is_empty(&self) -> bool {
+        self.batches.is_empty()
     }
 
-    /// Forgets the processes that `keep` rejects, once all that they reported has been charged.
-    pub fn retain(&mut self, keep: impl Fn(ClientId) -> bool) {
-        self.tracks.retain(|client, track| keep(*client) || !track.ended.is_empty());
-    }
-
-    /// The expected time of a process's work that has not been charged, given its own figure for
-    /// the work that it has not reported.
-    pub fn uncharged(&self, client: ClientId, unreported: Nanos) -> Nanos {
-        let Some(track) = self.tracks.get(&client) else { return unreported };
-        let reported = track.ended.iter().map(|batch| batch.expected).sum::<Nanos>();
-        let next = track.ended.front().map_or(unreported, |batch| batch.expected);
-        (reported + unreported).saturating_sub(track.charged.min(next))
-    }
-
-    /// Charges the time up to `horizon`, before which no process has anything more to report.
-    /// Gives the part of it in which the GPU was idle.
-    pub fn settle(&mut self, horizon: Nanos, mut charge: impl FnMut(JobId, Nanos)) -> Nanos {
-        let (before, mut busy) = (self.settled, 0);
-        let mut charge = |job, time| {
-            busy += time;
-            charge(job, time);
+    /// The expected time of what has been reported and not yet settled.
+    pub fn unsettled(&self, settled: Nanos) -> f64 {
+        let left = |batch: &Batch| {
+            let part =
+                batch.end.saturating_sub(settled) as f64 / (batch.end - batch.start).max(1) as f64;
+            batch.expected as f64 * part.min(1.0)
         };
-        while let Some((end, client)) = self.next_ending().filter(|(end, _)| *end <= horizon) {
-            self.divide(end, Some(client), &mut charge);
-            if let Some(track) = self.tracks.get_mut(&client) {
-                track.finish_batch();
-            }
-        }
-        let first_work =
-            self.tracks.values().filter_map(Track::busy_since).fold(horizon, Nanos::min);
-        self.settled = self.settled.max(first_work);
-        // Long kernels are charged as they run. The last turn waits for whichever batch ends next.
-        if horizon.saturating_sub(self.settled) > 3 * TURN {
-            self.divide(horizon - TURN, None, &mut charge);
-        }
-        self.settled - before - busy
+        self.batches.iter().map(left).sum()
     }
 
-    fn next_ending(&self) -> Option<(Nanos, ClientId)> {
-        let ending =
-            |(client, track): (&ClientId, &Track)| Some((track.ended.front()?.end, *client));
-        self.tracks.iter().filter_map(ending).min()
-    }
-
-    /// Divides the time from `settled` to `end`. Nothing ends inside it, so each process that has
-    /// work in it has work from some moment until `end`.
-    fn divide(
-        &mut self,
-        end: Nanos,
-        ender: Option<ClientId>,
-        charge: &mut impl FnMut(JobId, Nanos),
-    ) {
-        let mut claims = Vec::new();
-        for (&client, track) in &mut self.tracks {
-            let since = track.busy_since().map_or(end, |since| since.max(self.settled));
-            match end.saturating_sub(since) {
-                0 if end > self.settled => track.lead = 0,
-                0 => {}
-                present => claims.push(track.claim(client, present)),
-            }
-        }
-        let length = end.saturating_sub(self.settled);
-        self.settled += length;
-        division::divide(&mut claims, ender, self.switching.cost());
-        self.switching.observe(&claims, length, ender);
-
-        for Claim { client, mut got, lead, .. } in claims {
-            let Some(track) = self.tracks.get_mut(&client) else { continue };
-            (track.charged, track.lead) = (track.charged.saturating_add(got), lead);
-            match (ender, track.ended.front().zip(track.leftovers)) {
-                // Leftovers that turn out not to have been this batch's work went on switching
-                // between the two jobs. Left here, all of it would fall to whichever runs on longer.
-                (Some(ender), Some((batch, (leftovers, other)))) if ender == client => {
-                    let excess = track.charged.saturating_sub(batch.expected);
-                    let half = (excess / 2).min(leftovers).min(got);
-                    charge(other, half);
-                    got -= half;
-                }
-                (Some(ender), _) if ender != client => {
-                    let so_far = track.leftovers.map_or(0, |(time, _)| time);
-                    track.leftovers = Some(((so_far + got).min(switching::MOST), ender.job));
-                }
-                _ => {}
-            }
-            charge(client.job, got);
-        }
+    fn spans(&self) -> impl Iterator<Item = (Nanos, Nanos, State)> {
+        let wait = |wait: &Wait| {
+            let is = |cause| i32::from(wait.cause == cause);
+            let (awaits, yields, is_limited) = (is(Cause::Gpu), is(Cause::Share), is(Cause::Limit));
+            (wait.start, wait.end, State { awaits, yields, is_limited, ..State::default() })
+        };
+        let running =
+            self.running.map(|(since, it)| (since, Nanos::MAX, State::busy_with(it, false)));
+        self.batches.iter().flat_map(parts).chain(self.waits.iter().map(wait)).chain(running)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// What each job is charged for these (job, start, end, expected), all in microseconds.
-    fn charges(batches: &[(u64, Nanos, Nanos, Nanos)]) -> [Nanos; 2] {
-        let mut timeline = Timeline::default();
-        for &(job, start, end, expected) in batches {
-            let batch = Batch { start: start * 1000, end: end * 1000, expected: expected * 1000 };
-            timeline.push(ClientId { job: JobId(job), slot: 0 }, batch);
+/// The evidence for each track, in order, from `from` to `to`. The tracks forget that time.
+pub fn settle(tracks: &mut [&mut Track], from: Nanos, to: Nanos) -> (Vec<Evidence>, Summary) {
+    let mut spans = Vec::new();
+    let mut edges = Vec::new();
+    for (index, track) in tracks.iter_mut().enumerate() {
+        for (start, end, state) in track.spans() {
+            let (start, end) = (start.max(from), end.min(to));
+            if start < end {
+                edges.extend([(start, spans.len(), 1), (end, spans.len(), -1)]);
+                spans.push((index, state));
+            }
         }
-        let mut charged = [0; 2];
-        timeline.settle(crate::SECOND, |job, time| charged[job.0 as usize] += time);
-        charged.map(|time| time / 1000)
+        track.batches.retain(|batch| batch.end > to);
+        track.waits.retain(|wait| wait.end > to);
     }
+    edges.sort_unstable_by_key(|(time, ..)| *time);
 
-    #[test]
-    fn a_job_alone_pays_what_was_measured_whatever_was_expected() {
-        assert_eq!(charges(&[(0, 100, 600, 1), (0, 900, 1000, 5000)]), [600, 0]);
+    let mut evidence: Vec<_> = tracks.iter_mut().map(|it| std::mem::take(&mut it.late)).collect();
+    let mut summary = Summary { length: (to - from) as f64, ..Summary::default() };
+    let (mut states, mut reached) = (vec![State::default(); tracks.len()], from);
+    for edge in edges.into_iter().map(Some).chain([None]) {
+        let time = edge.map_or(to, |(time, ..)| time);
+        if time > reached {
+            pass((time - reached) as f64, tracks, &states, &mut evidence, &mut summary);
+            reached = time;
+        }
+        if let Some((_, span, sign)) = edge {
+            states[spans[span].0].add(&spans[span].1, sign);
+        }
     }
+    (evidence, summary)
+}
 
-    #[test]
-    fn overlapping_streams_are_charged_once() {
-        assert_eq!(charges(&[(0, 200, 500, 300), (0, 0, 800, 500)]), [800, 0]);
+/// Takes account of a piece of time in which nothing changes.
+fn pass(
+    length: f64,
+    tracks: &mut [&mut Track],
+    states: &[State],
+    evidence: &mut [Evidence],
+    summary: &mut Summary,
+) {
+    let count = |is: fn(&State) -> i32| states.iter().filter(|state| is(state) > 0).count() as f64;
+    let (busy, rates) = (count(|it| it.busy), states.iter().map(|it| it.rate).sum::<f64>());
+    // Those who are not busy take less than an equal part, and the rest share what that leaves.
+    let light: f64 = states.iter().filter(|it| it.busy <= 0).map(|it| it.rate).sum();
+    let switching = if count(|it| it.present) > 1.0 { SWITCHING } else { 0.0 };
+    let equal_part = ((1.0 - switching - light) / busy.max(1.0))
+        .max((1.0 - switching) / count(|it| it.present).max(1.0));
+    if busy > 0.0 {
+        summary.busy += length;
+        summary.switching += length * switching;
     }
+    let idle = if busy > 0.0 { 0.0 } else { length * (1.0 - rates).max(0.0) };
+    let delay =
+        |(track, state): (&&mut Track, &State)| if state.yields > 0 { length } else { track.delay };
+    summary.wasted += idle.min(tracks.iter().zip(states).map(delay).fold(0.0, f64::max));
 
-    #[test]
-    fn waiting_for_another_jobs_turn_is_free() {
-        let batches = [(0, 0, 500, 500), (0, 500, 1000, 500), (1, 100, 1200, 200)];
-        assert_eq!(charges(&batches), [1000, 200]);
-    }
+    for ((track, state), evidence) in tracks.iter_mut().zip(states).zip(evidence) {
+        let when = |count: i32| if count > 0 { length } else { 0.0 };
+        if state.busy > 0 && track.busy_for == 0.0 {
+            track.in_doubt = TURN as f64 * (busy - 1.0) / busy;
+        }
+        track.busy_for = if state.busy > 0 { track.busy_for + length } else { 0.0 };
+        track.delay = if state.awaits > 0 {
+            0.0
+        } else {
+            (track.delay + when(state.yields) - idle).clamp(0.0, MOST_DELAY)
+        };
+        let equal = when(state.busy) * equal_part;
+        let doubted = if busy > 1.0 { equal.min(track.in_doubt) } else { 0.0 };
+        track.in_doubt -= doubted;
 
-    #[test]
-    fn a_long_kernel_pays_for_the_turns_in_which_nothing_ended() {
-        let batches = [(0, 0, 200, 200), (0, 200, 2400, 200), (1, 0, 4400, 4000)];
-        assert_eq!(charges(&batches), [400, 4000]);
-    }
+        let unsure = if state.unsure == 0 {
+            0.0
+        } else if state.brief > 0 {
+            equal - doubted
+        } else {
+            equal
+        };
+        let mut expected = if state.unsure > 0 { 0.0 } else { length * state.rate.clamp(0.0, 1.0) };
+        if busy > 0.0 {
+            evidence.expected += expected;
+            evidence.most += when(state.present);
+        } else {
+            expected /= rates.max(1.0);
+            evidence.unchecked += expected;
+        }
+        evidence.unsure += unsure;
+        evidence.unestimated += if state.estimated_rate < 1e-9 { equal } else { 0.0 };
+        evidence.least += equal - doubted;
+        evidence.estimated += length * state.estimated_rate.max(0.0);
 
-    #[test]
-    fn switching_is_shared() {
-        let batches = [(0, 0, 500, 500), (1, 0, 1100, 500), (0, 500, 1700, 500)];
-        assert_eq!(charges(&batches), [1100, 600]);
-    }
-
-    #[test]
-    fn a_kernel_far_longer_than_expected_is_paid_for_by_its_own_job() {
-        let batches =
-            [(0, 0, 1000, 1000), (0, 1000, 2000, 1000), (0, 2000, 5000, 1000), (1, 0, 6000, 20)];
-        // Each ran for 3000. As much as a switch can cost is given the benefit of the doubt.
-        assert_eq!(charges(&batches), [3200, 2800]);
-    }
-
-    #[test]
-    fn two_long_kernels_split_their_overlap() {
-        assert_eq!(charges(&[(0, 0, 20_000, 20_000), (1, 0, 60_000, 50_000)]), [10_000, 50_000]);
+        let is_held = state.yields > 0 || state.is_limited > 0;
+        let is_awaited =
+            !is_held && (state.awaits > 0 && state.busy > 0 || track.busy_for > BOUND_BY_GPU);
+        evidence.yielded += when(state.yields);
+        evidence.limited += when(state.is_limited);
+        evidence.awaited += when(is_awaited.into());
+        // Work that it would already have done alone is no reason to wait.
+        let ran = expected + unsure;
+        if is_held || is_awaited {
+            evidence.while_waiting += ran - ran.min(track.behind);
+            track.behind -= ran.min(track.behind);
+        } else {
+            track.behind =
+                if state.busy > 0 { (track.behind + length - ran).min(MOST_DELAY) } else { 0.0 };
+        }
     }
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use gpool_scheduler::{ClientId, Grant, JobId, Scheduler, Stall, Terms, Total, Usage};
+use gpool_scheduler::{ClientId, JobId, Scheduler, Stall, Terms, Total, Usage};
 use gpool_wire::fence::Fence;
 use gpool_wire::page::UNBOUNDED;
-use gpool_wire::sys::{self, MILLISECOND, Nanos, SECOND};
+use gpool_wire::sys::{self, Nanos};
 
 use super::Link;
 use super::seat::{Ceiling, Seat, SeatTerms};
@@ -34,10 +34,6 @@ impl Plan {
         self.observing || self.seats.get(&job).is_some_and(|terms| terms.whole)
     }
 }
-
-/// The grant of a job that is only measured.
-const FREE: Grant =
-    Grant { token: UNBOUNDED, window: 10 * SECOND, batch: MILLISECOND / 2, attentive: false };
 
 const UNFENCED: (u64, Fence) = (UNBOUNDED, Fence::Others);
 
@@ -100,14 +96,14 @@ impl Gpu {
             self.seats.remove(ended);
         }
         let is_new = |(job, terms): &(&JobId, &SeatTerms)| {
-            self.plan.seats.get(job) != Some(terms) || plan.observing != self.plan.observing
+            self.plan.seats.get(job).map(|it| it.time) != Some(terms.time)
+                || plan.is_free(**job) != self.plan.is_free(**job)
         };
         for (job, terms) in plan.seats.iter().filter(is_new) {
-            let unheld = Terms { cap: None, paused: false, ..terms.time };
             self.scheduler.handle_terms(
                 now,
                 *job,
-                if plan.observing { unheld } else { terms.time },
+                Terms { is_exempt: plan.is_free(*job), ..terms.time },
             );
         }
         self.plan = plan;
@@ -126,10 +122,7 @@ impl Gpu {
             Some(seat) => seat,
             None => {
                 let seat = Seat::new()?;
-                seat.grant(
-                    if self.plan.is_free(job) { FREE } else { Grant::default() },
-                    sys::now(),
-                );
+                seat.stop();
                 seat
             }
         };
@@ -171,7 +164,7 @@ impl Gpu {
         let now = sys::now();
         for (job, seat) in &self.seats {
             if let Some(grant) = self.scheduler.grant(*job, stall(*job)) {
-                seat.grant(if self.plan.is_free(*job) { FREE } else { grant }, now);
+                seat.grant(&grant, now);
             }
         }
         self.publish_memory();

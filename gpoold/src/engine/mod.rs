@@ -164,10 +164,9 @@ impl State {
 
     /// Serves the GPUs that are due, and says when the next one will be.
     fn step(&mut self, hurry: &SyncSender<()>) -> Option<Nanos> {
-        // A GPU that is nearly due is served now, so that the GPUs share their wake-ups.
-        let soon = sys::now() + MILLISECOND;
+        let now = sys::now();
         for index in 0..self.gpus.len() {
-            if self.gpus[index].due_at.is_none_or(|due| due > soon) {
+            if self.gpus[index].due_at.is_none_or(|due| due > now) {
                 continue;
             }
             self.gpus[index].poll();

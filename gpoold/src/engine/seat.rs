@@ -5,11 +5,12 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use gpool_scheduler::{Activity, Batch, ClientId, Grant, JobId, Scheduler, Terms};
+use gpool_scheduler::{ClientId, Grant, JobId, Scheduler, Terms};
 use gpool_wire::fence::Fence;
 use gpool_wire::handshake::Welcome;
-use gpool_wire::page::{self, CHANGING, Holding, Mapping, Page, SLOTS, UNBOUNDED};
+use gpool_wire::page::{CHANGING, Holding, Mapping, Page, SLOTS, UNBOUNDED};
 use gpool_wire::sys::{self, Nanos};
+use gpool_wire::time::Token;
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, ftruncate, memfd_create};
 
 use super::Link;
@@ -82,6 +83,11 @@ impl Seat {
         })
     }
 
+    /// Nothing may be launched until the first grant, which follows in a moment.
+    pub fn stop(&self) {
+        self.page.gate.grant(0, Token { share: 0, limit: 0 }, sys::now());
+    }
+
     pub fn attach(&mut self, job: &str, pid: u32, link: Link) -> io::Result<usize> {
         let Some(slot) = (0..SLOTS).find(|slot| !self.clients.contains_key(slot)) else {
             let reason = format!("a job can have only {SLOTS} processes on one GPU");
@@ -102,34 +108,23 @@ impl Seat {
 
     pub fn detach(&mut self, slot: usize) {
         self.clients.remove(&slot);
-        self.page.slots[slot].publish(page::Activity::default());
+        self.page.slots[slot].clear();
         self.page.memory.holdings[slot].clear();
     }
 
     pub fn report(&mut self, job: JobId, scheduler: &mut Scheduler) {
         self.spent = self.page.gate.spent();
+        let now = sys::now();
         for &slot in self.clients.keys() {
-            let (client, reports) = (ClientId { job, slot }, &self.page.slots[slot]);
-            let page::Activity { seen_at, running, in_flight, wants } = reports.activity();
-            let now = sys::now();
-            // No shim reports on the future. Noise must not pass for a job that others make room for.
-            if seen_at > now + sys::SECOND {
-                scheduler.handle_activity(client, Activity::default());
-                continue;
-            }
-            scheduler.handle_activity(client, Activity { seen_at, running, in_flight, wants });
-            reports.drain(|page::Batch { start, end, expected }| {
-                scheduler.handle_batch(now, client, Batch { start, end, expected });
-            });
+            scheduler.read(now, ClientId { job, slot }, &self.page.slots[slot]);
         }
     }
 
-    pub fn grant(&self, grant: Grant, now: Nanos) {
-        let gate = &self.page.gate;
-        gate.window.store(grant.window, Relaxed);
-        gate.batch.store(grant.batch, Relaxed);
-        gate.attentive.store(grant.attentive.into(), Relaxed);
-        gate.grant(self.spent, grant.token, now);
+    pub fn grant(&self, grant: &Grant<'_>, now: Nanos) {
+        grant.write(&self.page, self.spent, now);
+        if grant.wakes {
+            self.page.gate.wake();
+        }
     }
 
     pub fn question(&self) -> u32 {

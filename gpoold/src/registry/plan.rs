@@ -50,6 +50,7 @@ impl Registry {
                     cap: job.terms.cap.map(part),
                     priority,
                     paused: job.pause.is_some(),
+                    is_exempt: false,
                     family: Family {
                         group: claim.group,
                         user: claim.stated.is_none().then_some(job.uid),

@@ -27,6 +27,8 @@ pub struct Hook {
     pub per_thread: bool,
     /// Where the export passes calls on to: another interposer, if there is one, or the driver.
     next: AtomicUsize,
+    /// The same if it is the driver, and otherwise zero.
+    unshared: AtomicUsize,
     /// The addresses of the export, and of its twin that goes straight to the driver.
     entries: fn() -> [usize; 2],
 }
@@ -41,7 +43,7 @@ pub enum Entry {
 /// The application's call, for a handler to make when it is ready.
 pub struct Call<'a> {
     forward: &'a dyn Fn() -> Status,
-    per_thread: bool,
+    hook: &'a Hook,
     result: Cell<Option<Status>>,
 }
 
@@ -53,14 +55,8 @@ impl Call<'_> {
         status
     }
 
-    /// The stream that the driver will take this argument to mean.
-    #[inline]
     pub fn stream(&self, stream: Stream) -> Stream {
-        match stream {
-            Stream::DEFAULT if self.per_thread => Stream::PER_THREAD,
-            Stream::DEFAULT => Stream::LEGACY,
-            stream => stream,
-        }
+        self.hook.stream(stream)
     }
 }
 
@@ -73,7 +69,14 @@ thread_local! {
 impl Hook {
     pub const fn new(name: &'static CStr, since: u32, entries: fn() -> [usize; 2]) -> Self {
         let per_thread = matches!(name.to_bytes(), [.., b'_', b'p', b't', _, _]);
-        Self { driver: Symbol::new(name), since, per_thread, next: AtomicUsize::new(0), entries }
+        Self {
+            driver: Symbol::new(name),
+            since,
+            per_thread,
+            next: AtomicUsize::new(0),
+            unshared: AtomicUsize::new(0),
+            entries,
+        }
     }
 
     pub fn address(&self, entry: Entry) -> usize {
@@ -82,6 +85,24 @@ impl Hook {
             Entry::Export => export,
             Entry::Direct => direct,
         }
+    }
+
+    /// The stream that the driver will take this argument to mean.
+    #[inline]
+    pub fn stream(&self, stream: Stream) -> Stream {
+        match stream {
+            Stream::DEFAULT if self.per_thread => Stream::PER_THREAD,
+            Stream::DEFAULT => Stream::LEGACY,
+            stream => stream,
+        }
+    }
+
+    /// The driver's function, if no other interposer stands before it and `is_handled` has done all that
+    /// the shim need do. The call is then a jump, which leaves its arguments where they are.
+    #[inline(always)]
+    pub fn shortcut(&self, is_handled: impl FnOnce(&Self) -> bool) -> Option<usize> {
+        let target = self.unshared.load(Relaxed);
+        (target != 0 && is_handled(self)).then_some(target)
     }
 
     /// Runs `handler` around the call. `forward` makes the call at an address.
@@ -93,8 +114,9 @@ impl Hook {
         handler: impl FnOnce(&Call<'_>) -> Status,
     ) -> Status {
         let nested = INSIDE.get();
+        let next = self.next();
         let target = match entry {
-            Entry::Export if !nested => self.next(),
+            Entry::Export if !nested => next,
             _ => self.driver.address(),
         };
         let Some(target) = target else { return self.not_found() };
@@ -102,7 +124,7 @@ impl Hook {
         if nested || !twin::is_first() {
             return forward();
         }
-        let call = Call { forward: &forward, per_thread: self.per_thread, result: Cell::new(None) };
+        let call = Call { forward: &forward, hook: self, result: Cell::new(None) };
         INSIDE.set(true);
         let handled = panic::catch_unwind(AssertUnwindSafe(|| handler(&call)));
         // After a panic the call is still made, and only once.
@@ -122,6 +144,8 @@ impl Hook {
             0 => {
                 let next = loader::next(self.driver.name()).or_else(|| self.driver.address())?;
                 self.next.store(next, Relaxed);
+                self.unshared
+                    .store(if Some(next) == self.driver.address() { next } else { 0 }, Relaxed);
                 Some(next)
             }
             next => Some(next),
@@ -144,16 +168,19 @@ pub const fn c_name(name: &'static str) -> &'static CStr {
 }
 
 /// Declares the hooks. Each line has a function's exported names, each with the CUDA version that
-/// introduced it, then its arguments and its handler.
+/// introduced it, then its arguments and its handler. A launch may add a test for [`Hook::shortcut`].
 macro_rules! hooks {
-    ($($($name:ident $since:literal),+: $args:tt => $handler:expr;)*) => {
-        $($($crate::interpose::hooks!(@one $name $since $args $handler);)+)*
+    ($($($name:ident $since:literal),+: $args:tt => $handler:expr $(, unless $is_handled:expr)?;)*) => {
+        $($crate::interpose::hooks!(@each [$($name $since)+] $args $handler, [$($is_handled)?]);)*
 
         pub static ALL: &[&$crate::interpose::Hook] = &[$($(&$name::HOOK,)+)*];
         #[cfg(test)]
         pub static ARGUMENT_SIZES: &[&[usize]] = &[$($($name::ARGUMENT_SIZES,)+)*];
     };
-    (@one $name:ident $since:literal ($($arg:ident: $type:ty),* $(,)?) $handler:expr) => {
+    (@each [$($name:ident $since:literal)+] $args:tt $handler:expr, $shortcut:tt) => {
+        $($crate::interpose::hooks!(@one $name $since $args $handler, $shortcut);)+
+    };
+    (@one $name:ident $since:literal ($($arg:ident: $type:ty),* $(,)?) $handler:expr, [$($is_handled:expr)?]) => {
         #[allow(non_snake_case, clippy::too_many_arguments)]
         mod $name {
             use super::*;
@@ -166,23 +193,33 @@ macro_rules! hooks {
             #[cfg(test)]
             pub const ARGUMENT_SIZES: &[usize] = &[$(size_of::<$type>()),*];
 
+            type Real = unsafe extern "C" fn($($type),*) -> Status;
+
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $name($($arg: $type),*) -> Status {
-                enter(Entry::Export, $($arg),*)
+                // SAFETY: as for `forward` below.
+                unsafe { shortcut($($arg),*).unwrap_or(enter::<true>)($($arg),*) }
             }
 
             unsafe extern "C" fn direct($($arg: $type),*) -> Status {
-                enter(Entry::Direct, $($arg),*)
+                // SAFETY: as for `forward` below.
+                unsafe { shortcut($($arg),*).unwrap_or(enter::<false>)($($arg),*) }
             }
 
-            // Passing the arguments on through another frame costs a quarter of a launch's time here.
             #[inline(always)]
-            fn enter(entry: Entry, $($arg: $type),*) -> Status {
-                type Real = unsafe extern "C" fn($($type),*) -> Status;
+            #[allow(unused_variables)]
+            fn shortcut($($arg: $type),*) -> Option<Real> {
+                let address: Option<usize> = None $(.or(HOOK.shortcut($is_handled)))?;
+                // SAFETY: the address is that of the driver's function of this name.
+                address.map(|address| unsafe { std::mem::transmute::<usize, Real>(address) })
+            }
+
+            #[inline(never)]
+            unsafe extern "C" fn enter<const IS_EXPORT: bool>($($arg: $type),*) -> Status {
                 // SAFETY: the address is that of a function of this name, which has this signature,
                 // and the arguments are the application's own.
                 let forward = |address| unsafe { std::mem::transmute::<usize, Real>(address)($($arg),*) };
-                HOOK.dispatch(entry, forward, $handler)
+                HOOK.dispatch(if IS_EXPORT { Entry::Export } else { Entry::Direct }, forward, $handler)
             }
         }
     };

@@ -2,6 +2,7 @@
 
 use std::ffi::c_uint;
 
+use gpool_meter::volume;
 use rustc_hash::FxHashMap;
 
 use super::account::Use;
@@ -10,7 +11,6 @@ use crate::abi::{
     Array, Array2D, Array3D, Context, DevicePtr, OUT_OF_MEMORY, Ptr, SUCCESS, Status,
 };
 use crate::interpose::Call;
-use crate::meter::volume;
 use crate::process::{self, Gpu, Process};
 use crate::{driver, lock};
 

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gpool_wire::page::{Holding, Mapping, Page, Slot, UNBOUNDED};
+use gpool_wire::page::{HEARTBEAT_TIMEOUT, Holding, Mapping, Page, Slot, UNBOUNDED};
 use gpool_wire::sys;
 
 use super::descriptor::Descriptor;
@@ -50,8 +50,7 @@ impl Seat {
 
     /// A page that nobody else sees, for a process that has not reached a daemon.
     pub fn private(limit: u64) -> Self {
-        // SAFETY: all zeros is a new page.
-        let page: &'static Page = Box::leak(unsafe { Box::new_zeroed().assume_init() });
+        let page: &'static Page = Box::leak(Page::private());
         page.memory.limit.store(limit, Relaxed);
         page.memory.room.store(UNBOUNDED, Relaxed);
         page.memory.context.store(CONTEXT_GUESS, Relaxed);
@@ -75,7 +74,7 @@ impl Seat {
 
     /// Whether it is worth waiting for the daemon.
     pub fn is_tended(&self) -> bool {
-        self.is_connected() && self.page.gate.is_tended(sys::now())
+        self.is_connected() && self.page.gate.silence(sys::now()) < HEARTBEAT_TIMEOUT
     }
 
     /// The daemon sends nothing after its welcome, so anything to read is the connection's end.

@@ -12,7 +12,7 @@ pub const HEADER_LEN: usize = MAGIC.len() + 2;
 pub const MAX_BODY_LEN: usize = 4096;
 
 /// The layout of the page that this release speaks.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// From the shim. It does not say who it is: the daemon asks the kernel.
 #[derive(Clone, PartialEq, Message)]

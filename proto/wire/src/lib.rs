@@ -5,8 +5,8 @@
 //! talk through the page. The socket stays open: a byte on it asks the daemon to look at the page
 //! now, and its end tells either side that the other is gone.
 //!
-//! Running jobs outlive upgrades of the daemon, so nothing here may change its meaning or its
-//! place. Add fields to the messages, and take new words of the page from the reserved ones.
+//! Running jobs outlive upgrades of the daemon. So any change to the page takes a new
+//! [`handshake::VERSION`], and a shim of another version runs on as it would with no daemon.
 
 pub mod container;
 pub mod env;
@@ -22,6 +22,7 @@ pub mod page;
 pub mod size;
 pub mod slurm;
 pub mod sys;
+pub mod time;
 
 /// Where the daemon listens unless it is told otherwise.
 pub const DEFAULT_SOCKET: &str = "/run/gpool/gpoold.sock";

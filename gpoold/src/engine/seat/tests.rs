@@ -33,7 +33,7 @@ proptest! {
     #[test]
     fn any_page_is_survivable(rounds in vec(vec((offset(), word()), 0..60), 1..12)) {
         let (job, mut scheduler, mut seat) = (JobId(1), Scheduler::default(), Seat::new()?);
-        let terms = Terms { weight: Part(1000), cap: Some(Part(1000)), priority: Priority::Interactive, paused: false, family: Default::default() };
+        let terms = Terms { weight: Part(1000), cap: Some(Part(1000)), priority: Priority::Interactive, paused: false, is_exempt: false, family: Default::default() };
         scheduler.handle_terms(sys::now(), job, terms);
         let mut ends = Vec::new();
         for pid in [1, 2] {
@@ -49,7 +49,7 @@ proptest! {
             seat.report(job, &mut scheduler);
             let now = sys::now();
             prop_assert!(scheduler.poll(now) <= now + gpool_scheduler::SECOND);
-            seat.grant(scheduler.grant(job, Stall::Late).unwrap(), now);
+            seat.grant(&scheduler.grant(job, Stall::Late).unwrap(), now);
             seat.measure(&Sample { taken_at: now, processes: [(1, Some(5))].into(), ..Sample::default() });
             prop_assert!(seat.held(CARD) <= CARD);
             prop_assert!(scheduler.usage(job).is_none_or(|usage| (0.0..=1.0).contains(&usage.used)));

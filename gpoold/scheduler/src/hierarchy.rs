@@ -1,16 +1,13 @@
 //! Time that a job leaves goes first to its user's other jobs, and then to its group.
 //!
-//! The rounds know only jobs and weights. So the jobs' recent demands are poured through the tree of
+//! Dues are worked out from jobs and weights alone. So the card is first divided by demand down the tree of
 //! groups, users and jobs, and a job's weight is raised by as much as its family leaves it. It is never
 //! lowered, so a job that returns has its share at once.
 
 use std::collections::BTreeMap;
 
+use crate::Part;
 use crate::shares::Group;
-use crate::{MILLISECOND, Nanos, Part};
-
-/// How often the weights are worked out again.
-pub const PERIOD: Nanos = 100 * MILLISECOND;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Family {
@@ -43,7 +40,7 @@ pub fn weights(members: &[Member]) -> Vec<Part> {
         let mut set = |member: usize, room: f64| {
             weights[member] = weights[member].max(Part::nearest(room / top));
         };
-        tree.iter().for_each(|node| node.pour(top, node.weight * top, &mut set));
+        tree.iter().for_each(|node| node.divide(top, node.weight * top, &mut set));
     }
     weights
 }
@@ -80,13 +77,13 @@ impl Node {
         Self { weight, demand, member: 0, children }
     }
 
-    fn pour(&self, outer: f64, room: f64, set: &mut impl FnMut(usize, f64)) {
+    fn divide(&self, outer: f64, room: f64, set: &mut impl FnMut(usize, f64)) {
         if self.children.is_empty() {
             return set(self.member, room);
         }
         let level = level(&self.children, room).max(outer);
         for child in &self.children {
-            child.pour(level, (child.weight * level).min(room), set);
+            child.divide(level, (child.weight * level).min(room), set);
         }
     }
 }
