@@ -44,8 +44,7 @@ exports! { bare DECLINED:
     cuGreenCtxCreate 12040, cuGreenCtxDestroy 12040, cuGreenCtxStreamCreate 12050,
         cuCtxFromGreenCtx 12040, cuDevResourceGenerateDesc 12040, cuIpcOpenEventHandle 4010,
         cuMemPoolSetAccess 11020, cuMemPoolImportFromShareableHandle 11020,
-        cuMemPoolImportPointer 11020, cuGraphNodeSetParams 12020, cuGraphExecUpdate 10020,
-        cuGraphExecUpdate_v2 12000,
+        cuMemPoolImportPointer 11020, cuGraphNodeSetParams 12020,
         cuGraphChildGraphNodeGetGraph 10000, cuUserObjectCreate 11030, cuUserObjectRelease 11030,
         cuGraphRetainUserObject 11030, cuGraphReleaseUserObject 11030, cuLinkDestroy 5050,
         cuGraphicsUnmapResources 3000, cuGraphicsUnmapResources_ptsz 7000,
@@ -298,6 +297,7 @@ exports! { locked GRAPHS:
     cuThreadExchangeStreamCaptureMode 10010 => capture::exchange_mode(mode);
     cuGraphCreate 10000 => graph::create(out, flags);
     cuGraphDestroy 10000 => graph::destroy(graph);
+    cuGraphDestroyNode 10000 => graph::destroy_node(node);
     cuGraphAddEmptyNode 10000 => graph::add_empty(out, graph, after, count);
     cuGraphAddEventRecordNode 11010 => graph::add_event_record(out, graph, after, count, event);
     cuGraphAddKernelNode 10000 => graph::add_kernel_v1(out, graph, after, count, params);
@@ -330,6 +330,8 @@ exports! { locked GRAPHS:
         => exec::instantiate_with_params(out, graph, params);
     cuGraphUpload 11010, cuGraphUpload_ptsz 11010 => exec::upload(exec, stream);
     cuGraphLaunch 10000, cuGraphLaunch_ptsz 10000 => exec::launch(exec, stream);
+    cuGraphExecUpdate 10020 => graph::update::update_v1(exec, graph, node, result);
+    cuGraphExecUpdate_v2 12000 => graph::update::update(exec, graph, info);
     cuGraphExecDestroy 10000 => exec::destroy(exec);
     cuDeviceGetGraphMemAttribute 11040 => graph::memory::get_attribute(device, attribute, out);
     cuDeviceSetGraphMemAttribute 11040 => graph::memory::set_attribute(device, attribute, value);

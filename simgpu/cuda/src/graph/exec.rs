@@ -6,6 +6,7 @@ use std::sync::Arc;
 use simgpu::abi::Out;
 
 use super::GraphNode;
+use super::update::Topology;
 use crate::call::Call;
 use crate::costs::GRAPH_LAUNCH_NS;
 use crate::driver::Driver;
@@ -26,6 +27,7 @@ pub struct Exec {
     /// The node that each command came from.
     nodes: Arc<[NodeHandle]>,
     flags: u64,
+    pub(super) topology: Arc<Topology>,
 }
 
 /// `CUDA_GRAPH_INSTANTIATE_PARAMS`.
@@ -90,7 +92,27 @@ pub fn instantiate(
 ) -> Result {
     valid(flags & !FLAGS == 0 && !out.is_null())?;
     let (nodes, commands): (Vec<_>, Vec<_>) = fuse(call.ordered(graph)?).into_iter().unzip();
-    out.set(call.execs.add(Exec { commands: commands.into(), nodes: nodes.into(), flags }))
+    let topology = Arc::new(call.topology(graph)?);
+    out.set(call.execs.add(Exec {
+        commands: commands.into(),
+        nodes: nodes.into(),
+        flags,
+        topology,
+    }))
+}
+
+/// Gives an executable graph another graph's commands. `pairs` has the original of each of that graph's nodes.
+pub(super) fn replace_commands(
+    call: &mut Call,
+    exec: ExecHandle,
+    graph: GraphHandle,
+    pairs: &BTreeMap<NodeHandle, NodeHandle>,
+) -> Result {
+    let steps = fuse(call.ordered(graph)?);
+    let exec = call.execs.get_mut(exec)?;
+    exec.nodes = steps.iter().map(|(node, _)| pairs[node]).collect();
+    exec.commands = steps.into_iter().map(|(_, command)| command).collect();
+    Ok(())
 }
 
 pub fn instantiate_v1(call: &mut Call, out: Out<ExecHandle>, graph: GraphHandle) -> Result {

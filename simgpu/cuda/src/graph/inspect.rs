@@ -135,7 +135,11 @@ pub fn dependents_v1(
 
 /// `CUgraphNodeType`.
 pub fn node_type(call: &mut Call, node: NodeHandle, out: Out<u32>) -> Result {
-    out.set(match call.nodes.get(node)?.command {
+    out.set(type_of(&call.nodes.get(node)?.command))
+}
+
+pub(super) fn type_of(command: &Command) -> u32 {
+    match command {
         Command::Kernels { .. } | Command::Host(Action::Rendezvous { .. }) => 0,
         Command::Copy(_) => 1,
         Command::Fill(_) => 2,
@@ -145,7 +149,7 @@ pub fn node_type(call: &mut Call, node: NodeHandle, out: Out<u32>) -> Result {
         Command::Allocate(_) => 10,
         Command::Free(_) => 11,
         Command::Host(Action::Wait { .. } | Action::Write { .. }) => 12,
-    })
+    }
 }
 
 pub fn copy_params(call: &mut Call, node: NodeHandle, out: Out<Copy3D>) -> Result {

@@ -5,6 +5,7 @@ pub mod clone;
 pub mod exec;
 pub mod inspect;
 pub mod memory;
+pub mod update;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -58,7 +59,7 @@ impl Driver {
         nodes.iter().try_for_each(|node| valid(self.nodes.get(*node)?.graph == graph))
     }
 
-    /// A graph that allocates or frees can neither be cloned nor lose an edge.
+    /// A graph that allocates or frees can neither be cloned nor lose a node or an edge.
     fn has_memory_nodes(&self, graph: GraphHandle) -> Result<bool> {
         let mut nodes = self.graphs.get(graph)?.nodes.iter().flat_map(|node| self.nodes.get(*node));
         Ok(nodes.any(|node| matches!(node.command, Command::Allocate(_) | Command::Free(_))))
@@ -95,6 +96,19 @@ pub fn create(call: &mut Call, out: Out<GraphHandle>, flags: u32) -> Result {
 pub fn destroy(call: &mut Call, graph: GraphHandle) -> Result {
     valid(call.captures.find(|capture| capture.graph == graph).is_none())?;
     call.destroy_graph(graph)
+}
+
+/// Its edges go with it.
+pub fn destroy_node(call: &mut Call, node: NodeHandle) -> Result {
+    let graph = call.nodes.get(node)?.graph;
+    valid(!call.has_memory_nodes(graph)?)?;
+    valid(call.captures.find(|capture| capture.graph == graph).is_none())?;
+    call.nodes.remove(node)?;
+    call.graphs.get_mut(graph)?.nodes.retain(|other| *other != node);
+    for other in call.graphs.get(graph)?.nodes.clone() {
+        call.nodes.get_mut(other)?.after.retain(|earlier| *earlier != node);
+    }
+    Ok(())
 }
 
 pub fn add_empty(
