@@ -114,6 +114,7 @@ pub fn destroy_green(call: &Call<'_>, green: GreenContext) -> Status {
 
 fn gone(process: &Process, context: Context) {
     plain::release_context(process, context);
+    process.graphs.forget(context);
     let mut contexts = lock(&process.contexts);
     let device = contexts.live.remove(&context);
     let was_last = !contexts.live.values().any(|other| Some(*other) == device);

@@ -21,7 +21,7 @@ enum End {
 #[derive(Clone, Copy, Default)]
 pub struct Transfer {
     ends: [End; 2],
-    bytes: u64,
+    pub bytes: u64,
 }
 
 impl Transfer {
@@ -50,7 +50,7 @@ impl Transfer {
         })
     }
 
-    fn is_within_a_gpu(&self) -> bool {
+    pub fn is_within_a_gpu(&self) -> bool {
         match self.ends {
             [End::Host, _] | [_, End::Host] => false,
             [End::Array, End::Array] => true,

@@ -57,6 +57,11 @@ functions! {
     cuGraphGetNodes(graph: Graph, nodes: *mut c_void, count: &mut usize);
     cuGraphNodeGetType(node: Node, kind: &mut c_uint);
     cuGraphChildGraphNodeGetGraph(node: Node, graph: &mut Graph);
+    cuGraphNodeGetDependencies(node: Node, nodes: *mut c_void, count: &mut usize);
+    cuGraphMemcpyNodeGetParams(node: Node, copy: &mut Copy3D);
+    cuGraphAddEventRecordNode(node: &mut Node, graph: Graph, after: *const Node, count: usize, event: Event);
+    cuGraphAddDependencies(graph: Graph, from: &Node, to: &Node, count: usize);
+    cuGraphDestroyNode(node: Node);
     cuGraphMemAllocNodeGetParams(node: Node, params: &mut AllocNode);
     cuGraphMemFreeNodeGetParams(node: Node, pointer: &mut DevicePtr);
     nvmlDeviceGetUUID(device: NvmlDevice, uuid: &mut [u8; 96], length: c_uint);

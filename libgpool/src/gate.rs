@@ -19,12 +19,14 @@ pub fn try_count(stream: Stream, kind: Kind) -> bool {
         .is_some_and(|it| it.seat().page.gate.is_open() && it.counter.try_add(it.gpu.table, kind))
 }
 
+/// `None` if the launch needs nothing more of the shim.
+pub fn target_unless_counted(stream: Stream, kind: Kind) -> Option<Target> {
+    (!try_count(stream, kind)).then(|| Target::of(stream))?
+}
+
 pub fn launch(call: &Call<'_>, stream: Stream, kind: Kind) -> Status {
-    let stream = call.stream(stream);
-    let Some(target) = (!try_count(stream, kind)).then(|| Target::of(stream)).flatten() else {
-        return call.run();
-    };
-    let recording = admit(target, kind, false);
+    let Some(target) = target_unless_counted(call.stream(stream), kind) else { return call.run() };
+    let recording = admit(target, kind, || false);
     let status = call.run();
     target.record(recording, status == SUCCESS);
     status
@@ -42,7 +44,7 @@ pub fn launch_on_several(call: &Call<'_>, launches: Ptr<LaunchParams>, count: c_
     let admit = |launch: Ptr<LaunchParams>| {
         let LaunchParams { function, config, .. } = launch.get()?;
         let target = Target::of(call.stream(config.stream))?;
-        Some((target, admit(target, Kind::kernel(function.0, config.grid), false)))
+        Some((target, admit(target, Kind::kernel(function.0, config.grid), || false)))
     };
     let admitted: Vec<_> = launches.elements(count as usize).filter_map(admit).collect();
     let status = call.run();
@@ -53,9 +55,10 @@ pub fn launch_on_several(call: &Call<'_>, launches: Ptr<LaunchParams>, count: c_
 }
 
 /// Waits for leave to launch, and counts the launch. Gives the event to record after it, if there is one.
-fn admit(target: Target, kind: Kind, stalls: bool) -> Option<Recording> {
+/// `stalls` says whether the work waits for something other than the GPU, and is to be charged its estimate.
+pub fn admit(target: Target, kind: Kind, mut stalls: impl FnMut() -> bool) -> Option<Recording> {
     loop {
-        let seat = target.seat();
+        let (seat, stalls) = (target.seat(), stalls());
         let changes = seat.page.gate.changes();
         let step = lock(&target.gpu.meter).admit(target.id, kind, stalls, seat);
         process::get().keeper.wake();

@@ -11,7 +11,7 @@ use crate::abi::*;
 use crate::copy::{self, Transfer};
 use crate::interpose::{hooks, resolver};
 use crate::memory::{graphs, info, plain, pools, vmm};
-use crate::{capture, context, gate, nvml, streams, waits};
+use crate::{capture, context, gate, graph, nvml, streams, waits};
 
 const NULL: Stream = Stream::DEFAULT;
 
@@ -41,7 +41,7 @@ hooks! {
     cuLaunchGridAsync 2000: (f: Function, x: c_int, y: c_int, stream: Stream)
         => |call| gate::launch(call, stream, Kind::kernel(f.0, [x as c_uint, y as c_uint, 1]));
     cuGraphLaunch 10000, cuGraphLaunch_ptsz 10000: (exec: GraphExec, stream: Stream)
-        => |call| graphs::launch(exec, || gate::launch(call, stream, Kind::graph(exec.0)));
+        => |call| graphs::launch(exec, || graph::launch(call, exec, stream));
 
     // Memsets
     cuMemsetD8_v2 3020, cuMemsetD8_v2_ptds 7000: (to: DevicePtr, value: u8, n: usize)
@@ -196,14 +196,17 @@ hooks! {
     cuMemPoolTrimTo 11020: (pool: Pool, keep: usize) => pools::trim;
     cuDeviceGraphMemTrim 11040: (device: Device) => pools::trim;
 
-    // Graphs that allocate
+    // Graphs that allocate or wait
     cuGraphInstantiate 10000, cuGraphInstantiate_v2 11000: (out: Ptr<GraphExec>, graph: Graph, node: Opaque, log: Opaque, length: usize)
-        => |call| graphs::instantiate(call, out, graph);
-    cuGraphInstantiateWithFlags 11040: (out: Ptr<GraphExec>, graph: Graph, flags: u64) => |call| graphs::instantiate(call, out, graph);
+        => |call| graphs::instantiated(graph::instantiate(call, out, graph), out, graph);
+    cuGraphInstantiateWithFlags 11040: (out: Ptr<GraphExec>, graph: Graph, flags: u64)
+        => |call| graphs::instantiated(graph::instantiate(call, out, graph), out, graph);
     cuGraphInstantiateWithParams 12000, cuGraphInstantiateWithParams_ptsz 12000: (out: Ptr<GraphExec>, graph: Graph, params: Opaque)
-        => |call| graphs::instantiate(call, out, graph);
+        => |call| graphs::instantiated(graph::instantiate(call, out, graph), out, graph);
     cuGraphUpload 11010, cuGraphUpload_ptsz 11010: (exec: GraphExec, stream: Stream) => |call| graphs::upload(call, exec);
-    cuGraphExecDestroy 10000: (exec: GraphExec) => |call| graphs::destroy(call, exec);
+    cuGraphExecDestroy 10000: (exec: GraphExec) => |call| graphs::destroy(exec, || graph::destroy(call, exec));
+    cuGraphExecUpdate 10020: (exec: GraphExec, graph: Graph, node: Opaque, result: Opaque) => |call| graph::update(call, exec, graph);
+    cuGraphExecUpdate_v2 12000: (exec: GraphExec, graph: Graph, result: Opaque) => |call| graph::update(call, exec, graph);
 
     // Virtual memory management
     cuMemCreate 10020: (out: Ptr<Physical>, bytes: usize, placement: Ptr<Placement>, flags: u64)

@@ -19,6 +19,7 @@ mod context;
 mod copy;
 mod driver;
 mod gate;
+mod graph;
 #[cfg(test)]
 mod headers;
 mod hooks;

@@ -9,6 +9,7 @@ use gpool_meter::{ContextId, Meter, Table};
 
 use crate::abi::{Context, Device, Event};
 use crate::context::Contexts;
+use crate::graph::Timed;
 use crate::keeper::Keeper;
 use crate::memory::{Account, Books};
 use crate::session::Session;
@@ -22,6 +23,7 @@ pub struct Process {
     gpus: [OnceLock<Box<Gpu>>; MOST_GPUS],
     pub contexts: Mutex<Contexts>,
     pub books: Books,
+    pub graphs: Timed,
     pub keeper: Keeper,
 }
 
@@ -64,6 +66,7 @@ fn start() -> &'static Process {
         gpus: [const { OnceLock::new() }; MOST_GPUS],
         contexts: Mutex::default(),
         books: Books::default(),
+        graphs: Timed::default(),
         keeper: Keeper::default(),
     }));
     // If another thread got there first, its state is the one.

@@ -35,6 +35,13 @@ def new_stream():
     return ok(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
 
 
+def sleep_in(stream, microseconds):
+    """The host function is usleep itself, so no Python runs on the driver's thread."""
+    launch, usleep = ctypes.CDLL("libcuda.so.1").cuLaunchHostFunc, ctypes.CDLL(None).usleep
+    status = launch(ctypes.c_void_p(int(stream)), usleep, ctypes.c_void_p(microseconds))
+    ok((cu.CUresult(status),))
+
+
 class Burn:
     def __init__(self):
         module = ok(cu.cuModuleLoadData(BURN_PTX.read_bytes() + b"\0"))

@@ -1,9 +1,8 @@
 """Repeats a step that has two kernels of 1 ms, and waits 18 ms for what its argument names."""
 
-import ctypes
 import sys
 
-from common import Burn, cu, new_stream, ok, start
+from common import Burn, cu, new_stream, ok, sleep_in, start
 
 KERNEL = 1000
 WAIT = 18_000
@@ -11,27 +10,44 @@ WAIT = 18_000
 UPLOAD_BYTES = WAIT * 12_000
 
 
-def graph_around(middle):
-    stream = new_stream()
+def capture_around(middle, stream):
     ok(cu.cuStreamBeginCapture(stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL))
     burn(KERNEL, stream)
     middle(stream)
     burn(KERNEL, stream)
-    graph = ok(cu.cuGraphInstantiate(ok(cu.cuStreamEndCapture(stream)), 0))
+    return ok(cu.cuStreamEndCapture(stream))
+
+
+def graph_around(middle):
+    stream = new_stream()
+    graph = ok(cu.cuGraphInstantiate(capture_around(middle, stream), 0))
     return lambda: ok(cu.cuGraphLaunch(graph, stream))
 
 
+def sleep(stream):
+    sleep_in(stream, WAIT)
+
+
 def graph_with_host_function():
-    # The host function is usleep itself, so no Python runs on the driver's thread.
-    driver, usleep = ctypes.CDLL("libcuda.so.1"), ctypes.CDLL(None).usleep
-
-    def sleep(stream):
-        status = driver.cuLaunchHostFunc(
-            ctypes.c_void_p(int(stream)), usleep, ctypes.c_void_p(WAIT)
-        )
-        ok((cu.CUresult(status),))
-
     return graph_around(sleep)
+
+
+def graph_updated_for_each_launch():
+    stream = new_stream()
+    graph = capture_around(sleep, stream)
+    executable = ok(cu.cuGraphInstantiate(graph, 0))
+
+    def step():
+        ok(cu.cuGraphExecUpdate(executable, graph))
+        ok(cu.cuGraphLaunch(executable, stream))
+
+    return step
+
+
+def graph_launched_ahead():
+    """It waits only once for many steps."""
+    launch = graph_around(sleep)
+    return lambda: [launch() for _ in range(100)]
 
 
 def buffers():

@@ -68,6 +68,16 @@ fn an_upload_in_a_graph_is_not_charged() {
 }
 
 #[test]
+fn a_wait_in_a_graph_that_is_updated_is_not_charged() {
+    the_wait_is_not_charged("", "graph_updated_for_each_launch");
+}
+
+#[test]
+fn a_wait_in_a_graph_that_is_launched_ahead_is_not_charged() {
+    the_wait_is_not_charged("", "graph_launched_ahead");
+}
+
+#[test]
 fn loading_a_function_at_its_first_launch_is_not_charged() {
     the_wait_is_not_charged(&format!("{}=18000", simgpu::FUNCTION_LOAD_ENV), "new_function");
 }

@@ -1,21 +1,16 @@
 //! Graphs that have allocation nodes. Their memory is taken when they are uploaded or launched, and
 //! that is where the driver itself reports that there is none.
 
-use std::ffi::c_uint;
-use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 
 use super::pools::{self, Source};
-use crate::abi::{Device, DevicePtr, Graph, GraphExec, Node, Ptr, SUCCESS, Status};
+use crate::abi::{Device, DevicePtr, Graph, GraphExec, Ptr, SUCCESS, Status};
+use crate::graph::{NodeType, nodes_of};
 use crate::interpose::Call;
 use crate::{driver, lock, process};
-
-const CHILD_NODE: c_uint = 4;
-const ALLOC_NODE: c_uint = 10;
-const FREE_NODE: c_uint = 11;
 
 #[derive(Clone, Copy)]
 struct Allocation {
@@ -38,8 +33,8 @@ pub struct Graphs {
     live: FxHashMap<DevicePtr, Allocation>,
 }
 
-pub fn instantiate(call: &Call<'_>, out: Ptr<GraphExec>, graph: Graph) -> Status {
-    let status = call.run();
+/// `status` is that of the instantiation, and is passed on.
+pub fn instantiated(status: Status, out: Ptr<GraphExec>, graph: Graph) -> Status {
     let Some(exec) = (status == SUCCESS).then(|| out.get()).flatten() else { return status };
     let mut needs = Needs::default();
     needs.gather(graph);
@@ -52,9 +47,9 @@ pub fn instantiate(call: &Call<'_>, out: Ptr<GraphExec>, graph: Graph) -> Status
     status
 }
 
-pub fn destroy(call: &Call<'_>, exec: GraphExec) -> Status {
+pub fn destroy(exec: GraphExec, destroy: impl FnOnce() -> Status) -> Status {
     lock(&process::get().books.graphs).needs.remove(&exec);
-    call.run()
+    destroy()
 }
 
 pub fn upload(call: &Call<'_>, exec: GraphExec) -> Status {
@@ -90,15 +85,9 @@ fn needs_of(exec: GraphExec) -> Option<Arc<Needs>> {
 
 impl Needs {
     fn gather(&mut self, graph: Graph) -> Option<()> {
-        let mut count =
-            driver::read(|count| driver::cuGraphGetNodes(graph, ptr::null_mut(), count))?;
-        let mut nodes = vec![Node::default(); count];
-        (count > 0
-            && driver::cuGraphGetNodes(graph, nodes.as_mut_ptr().cast(), &mut count) == SUCCESS)
-            .then_some(())?;
-        for node in nodes {
+        for node in nodes_of(graph)? {
             match driver::read(|kind| driver::cuGraphNodeGetType(node, kind)) {
-                Some(ALLOC_NODE) => {
+                Some(NodeType::ALLOC) => {
                     let params =
                         driver::read(|params| driver::cuGraphMemAllocNodeGetParams(node, params))?;
                     let (address, bytes) = (params.address, params.bytes as u64);
@@ -108,12 +97,12 @@ impl Needs {
                         bytes,
                     }));
                 }
-                Some(FREE_NODE) => {
+                Some(NodeType::FREE) => {
                     self.frees.extend(driver::read(|address| {
                         driver::cuGraphMemFreeNodeGetParams(node, address)
                     }));
                 }
-                Some(CHILD_NODE) => {
+                Some(NodeType::CHILD) => {
                     self.gather(driver::read(|child| {
                         driver::cuGraphChildGraphNodeGetGraph(node, child)
                     })?);
