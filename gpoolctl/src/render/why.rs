@@ -102,6 +102,10 @@ fn verdict(gpu: &v1::GpuWhy) -> [String; 2] {
             "Its memory stays taken until it ends or frees it.".into(),
         ),
         "paused" => ("it is paused".into(), "`gpoolctl resume` releases it.".into()),
+        "not_enforced" => (
+            "its shim and gpoold differ in version".into(),
+            "Its time is neither measured nor held back.".into(),
+        ),
         "not_using_cuda" => (
             "no process of it uses this GPU".into(),
             "Its share is lent to others meanwhile.".into(),

@@ -24,8 +24,10 @@ pub(super) struct Gpu {
     /// What a context is taken to need.
     pub context: u64,
     pub sample: Sample,
-    /// Processes from before the daemon started, until they rejoin on this GPU.
+    /// Processes from before the daemon started, until they rejoin on this GPU, and those that cannot join.
     pub awaited: BTreeSet<Process>,
+    /// Those that cannot, with the version that each one's shim speaks.
+    pub other_versions: BTreeMap<Process, u32>,
     pub released: bool,
     /// Whether another card has taken its place.
     pub replaced: bool,
@@ -151,6 +153,7 @@ impl Registry {
             context: 0,
             sample: Sample::default(),
             awaited: self.jobs.values().flat_map(|job| job.processes.clone()).collect(),
+            other_versions: BTreeMap::new(),
             released: false,
             replaced: false,
             busy: Recent::default(),

@@ -36,6 +36,7 @@ impl Registry {
         let (key, id, pid) = (job.key, job.id.clone(), caller.process.pid);
         tracing::debug!(job = id, pid, gpu = self.gpus[number].card.index, "a process joined");
         self.gpus[number].awaited.remove(&caller.process);
+        self.gpus[number].other_versions.remove(&caller.process);
         self.commit(job);
         self.engine.attach(number, key, &id, pid, link);
         // Until it was attached, NVML's figure for the process counted as unmanaged memory.

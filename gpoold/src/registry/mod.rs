@@ -23,6 +23,7 @@ mod tally;
 mod tests;
 mod unmanaged;
 mod usage;
+mod versions;
 mod why;
 
 use std::collections::{BTreeMap, HashSet};

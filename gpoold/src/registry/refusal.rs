@@ -3,7 +3,10 @@
 use gpool_api::name::BadName;
 use gpool_api::quantity::{Percent, Share};
 use gpool_config::NoSuchProfile;
+use gpool_wire::handshake::VERSION;
 use gpool_wire::size::Bytes;
+
+use super::versions::remedy;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -109,6 +112,8 @@ pub enum Refusal {
          jobs, or in one above it. If /proc has hidepid, give the service the group in its gid="
     )]
     Invisible,
+    #[error("this shim speaks protocol version {0}, and gpoold speaks {VERSION}. {remedy}", remedy = remedy(*.0))]
+    OtherVersion(u32),
 }
 
 impl Refusal {

@@ -81,6 +81,10 @@ impl Registry {
             let is_idle = |idle: &u64| {
                 view.memory > 0 && u128::from(*idle) >= self.config.idle_after.as_nanos()
             };
+            let others: Vec<_> =
+                gpu.other_versions_in(job).map(|(process, _)| process.pid).collect();
+            // The time of those processes is not measured.
+            let usage = view.usage.filter(|_| others.is_empty());
             v1::Job {
                 idle_seconds: idle.filter(is_idle).map(seconds),
                 share_expires_in_seconds: job
@@ -90,13 +94,13 @@ impl Registry {
                 history: Vec::new(),
                 id: job.id.clone(),
                 user: job.user.clone(),
-                pids: view.pids,
+                pids: view.pids.into_iter().chain(others).collect(),
                 share,
                 stated_share: job.reserved_on(&gpu.card.uuid).share.map(|share| share.fraction()),
                 cap: job.terms.cap.map(|cap| cap.fraction()),
-                used: view.usage.map(|usage| rounded(usage.used)),
-                waiting: view.usage.map(|usage| rounded(usage.waiting)),
-                borrowing: view.usage.is_some_and(|usage| usage.used > share + BORROWING),
+                used: usage.map(|usage| rounded(usage.used)),
+                waiting: usage.map(|usage| rounded(usage.waiting)),
+                borrowing: usage.is_some_and(|usage| usage.used > share + BORROWING),
                 priority: job.terms.priority.to_string(),
                 paused: seat.time.paused,
                 memory_used_bytes: view.memory,
@@ -104,7 +108,7 @@ impl Registry {
                 memory_reserved: seat.reserved,
                 would_limit: self.findings.of(job.key),
                 group: job.group.clone(),
-                unenforced: job.unenforced(),
+                unenforced: self.unenforced(job),
             }
         };
         let mut jobs: Vec<_> = self.jobs_on(gpu).map(job_status).collect();

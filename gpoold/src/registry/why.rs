@@ -33,7 +33,7 @@ impl Registry {
             user: job.user.clone(),
             group: job.group.clone(),
             gpus,
-            notes: notes.chain(job.unenforced()).collect(),
+            notes: notes.chain(self.unenforced(job)).collect(),
         })
     }
 
@@ -46,6 +46,7 @@ impl Registry {
         let recent = gpu.recent.get(&job.key).map(|it| it.latest(WINDOW)).unwrap_or_default();
         let tally = job.tallies.get(&gpu.card.uuid).copied().unwrap_or_default();
         let (verdict, helps) = match () {
+            () if gpu.other_versions_in(job).next().is_some() => ("not_enforced", None),
             () if own.paused => ("paused", Some(false)),
             () if own.pids.is_empty() => ("not_using_cuda", Some(false)),
             () => verdict(recent, job.terms.priority, !others.is_empty()),

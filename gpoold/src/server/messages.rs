@@ -77,6 +77,7 @@ impl From<Refusal> for Status {
             AdminOnly(_) | Overseen(_) | Scheduled(_) | InSlurmJob(_) => Code::PermissionDenied,
             Closed { .. } | NoDriver(_) | Queued(_) => Code::FailedPrecondition,
             Invisible => Code::Unauthenticated,
+            OtherVersion(_) => Code::FailedPrecondition,
         };
         Self::new(code, refusal.to_string())
     }

@@ -23,16 +23,12 @@ pub(super) async fn greet(mut stream: UnixStream, peer: Peer, shared: &Shared) -
         Ok(place) => Link::new(socket, Some(place)),
         Err(refusal) => return Link::new(socket, None).send(&refusing(refusal), &[]),
     };
-    if hello.version != VERSION {
-        let reason = format!(
-            "this shim speaks version {}, and gpoold version {VERSION}. Upgrade and restart gpoold",
-            hello.version
-        );
-        return link.send(&Welcome::refusing(reason), &[]);
-    }
     let answer = move |shared: &Shared, peer: &Peer| {
         let (welcome, link) = match shared.caller(peer) {
             Err(refusal) => (Err(refusal), link),
+            Ok(caller) if hello.version != VERSION => {
+                (Err(shared.registry.lock().refuse_version(&caller, &hello)), link)
+            }
             Ok(caller) if hello.only_asking => {
                 (shared.registry.lock().describe(&caller, &hello), link)
             }
