@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use crate::abi::{SUCCESS, Status, Stream};
 use crate::interpose::Call;
 use crate::streams::{self, Target};
-use crate::{driver, lock};
+use crate::{batches, driver, lock};
 
 /// One that ends in some other way, with its stream or its context, stays counted. That only costs time.
 static OPEN: AtomicUsize = AtomicUsize::new(0);
@@ -29,6 +29,7 @@ pub fn begin(call: &Call<'_>, stream: Stream) -> Status {
     }
     OPEN.fetch_add(1, SeqCst);
     streams::forget_all();
+    batches::await_other_threads();
     let status = call.run();
     if status != SUCCESS {
         close();

@@ -37,6 +37,7 @@ functions! {
     cuCtxPopCurrent_v2(context: &mut Context);
     cuCtxFromGreenCtx(context: &mut Context, green: GreenContext);
     cuStreamGetCtx(stream: Stream, context: &mut Context);
+    cuStreamGetFlags(stream: Stream, flags: &mut c_uint);
     cuStreamIsCapturing(stream: Stream, status: &mut c_uint);
     cuThreadExchangeStreamCaptureMode(mode: &mut c_uint);
     cuEventCreate(event: &mut Event, flags: c_uint);

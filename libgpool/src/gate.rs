@@ -57,6 +57,7 @@ pub fn launch_on_several(call: &Call<'_>, launches: Ptr<LaunchParams>, count: c_
 /// Waits for leave to launch, and counts the launch. Gives the event to record after it, if there is one.
 /// `stalls` says whether the work waits for something other than the GPU, and is to be charged its estimate.
 pub fn admit(target: Target, kind: Kind, mut stalls: impl FnMut() -> bool) -> Option<Recording> {
+    target.gpu.orderings.note(target.ordering);
     loop {
         let (seat, stalls) = (target.seat(), stalls());
         let changes = seat.page.gate.changes();

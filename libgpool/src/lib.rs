@@ -14,6 +14,7 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod abi;
+mod batches;
 mod capture;
 mod context;
 mod copy;

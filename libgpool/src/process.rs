@@ -8,6 +8,7 @@ use std::sync::{Mutex, Once, OnceLock};
 use gpool_meter::{ContextId, Meter, Table};
 
 use crate::abi::{Context, Device, Event};
+use crate::batches::{self, Finishing, Orderings};
 use crate::context::Contexts;
 use crate::graph::Timed;
 use crate::keeper::Keeper;
@@ -23,6 +24,7 @@ pub struct Process {
     gpus: [OnceLock<Box<Gpu>>; MOST_GPUS],
     pub contexts: Mutex<Contexts>,
     pub books: Books,
+    pub finishing: Finishing,
     pub graphs: Timed,
     pub keeper: Keeper,
 }
@@ -33,6 +35,7 @@ pub struct Gpu {
     pub session: Session,
     pub meter: Mutex<Meter>,
     pub table: &'static Table,
+    pub orderings: Orderings,
     pub account: Account,
 }
 
@@ -66,6 +69,7 @@ fn start() -> &'static Process {
         gpus: [const { OnceLock::new() }; MOST_GPUS],
         contexts: Mutex::default(),
         books: Books::default(),
+        finishing: Finishing::default(),
         graphs: Timed::default(),
         keeper: Keeper::default(),
     }));
@@ -118,6 +122,7 @@ impl Process {
                     session,
                     meter: Mutex::new(Meter::new(table)),
                     table,
+                    orderings: Orderings::default(),
                     account: Account::default(),
                 })
             });
@@ -131,6 +136,7 @@ impl Process {
         streams::forget_all();
         for gpu in self.gpus() {
             let events = lock(&gpu.meter).forget_context(ContextId(context.0), gpu.session.seat());
+            batches::await_other_threads();
             driver::relaxed(|| {
                 events.iter().for_each(|it| _ = driver::cuEventDestroy_v2(Event(it.0)))
             });

@@ -9,6 +9,7 @@ use gpool_meter::{ContextId, Counter, Recording, StreamId};
 use gpool_wire::sys;
 
 use crate::abi::{Context, Event, SUCCESS, Status, Stream};
+use crate::batches::{self, Ordering};
 use crate::interpose::Call;
 use crate::process::{self, Gpu};
 use crate::session::Seat;
@@ -25,6 +26,7 @@ pub struct Target {
     pub id: StreamId,
     pub gpu: &'static Gpu,
     pub counter: &'static Counter,
+    pub ordering: Ordering,
 }
 
 struct Remembered {
@@ -54,10 +56,14 @@ pub fn change_context(call: &Call<'_>, context: Option<Context>) -> Status {
 }
 
 pub fn destroy(call: &Call<'_>, stream: Stream) -> Status {
-    if let Some(target) = Target::of(call.stream(stream)) {
+    // The meter must hear of it even during a capture or with no daemon, or it would record on it later.
+    let stream = call.stream(stream);
+    let find = || Target::in_context(stream, driver::context_of(stream)?);
+    if let Some(target) = Target::remembered(stream).or_else(find) {
         forget_all();
         let recording = lock(&target.gpu.meter).destroy_stream(target.id, target.seat());
         target.record(recording, true);
+        batches::await_other_threads();
     }
     call.run()
 }
@@ -106,22 +112,24 @@ impl Target {
                 return Some(target);
             }
         }
-        let thread = if stream == Stream::PER_THREAD { host::this_thread() } else { 0 };
-        let (id, gpu) = (
-            StreamId { context: ContextId(context.0), handle: stream.0, thread },
-            process::gpu_of(context)?,
-        );
-        let target = Self { id, gpu, counter: lock(&gpu.meter).counter(id)? };
+        let target = Self::in_context(stream, context)?;
         if !may_capture {
             THREAD.with(|thread| {
                 if thread.epoch.replace(epoch) != epoch {
                     thread.targets.iter().for_each(|it| it.set(None));
                     thread.context.set(if is_default(stream) { context.0 } else { 0 });
                 }
-                thread.targets.iter().fold(Some(target), |newer, it| it.replace(newer));
+                thread.targets.iter().try_fold(target, |newer, it| it.replace(Some(newer)));
             });
         }
         Some(target)
+    }
+
+    fn in_context(stream: Stream, context: Context) -> Option<Self> {
+        let thread = if stream == Stream::PER_THREAD { host::this_thread() } else { 0 };
+        let id = StreamId { context: ContextId(context.0), handle: stream.0, thread };
+        let (gpu, ordering) = (process::gpu_of(context)?, Ordering::of(stream));
+        Some(Self { id, gpu, counter: lock(&gpu.meter).counter(id)?, ordering })
     }
 
     #[inline]

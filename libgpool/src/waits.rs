@@ -4,7 +4,7 @@ use crate::abi::{NOT_READY, SUCCESS, Status, Stream};
 use crate::interpose::Call;
 use crate::memory::pools;
 use crate::streams::Target;
-use crate::{lock, process};
+use crate::{batches, lock, process};
 
 /// A call that makes a stream wait for something other than the GPU.
 pub fn stall(call: &Call<'_>, stream: Stream) -> Status {
@@ -23,7 +23,7 @@ pub fn synchronise(call: &Call<'_>, stream: Stream) -> Status {
     let Some(process) = process::existing() else { return call.run() };
     let target = Target::of(call.stream(stream));
     if let Some(target) = target {
-        finish_batches(target, true);
+        batches::finish(target, true);
         lock(&target.gpu.meter).begin_synchronising(target.seat());
     }
     let status = call.run();
@@ -41,7 +41,7 @@ pub fn poll(call: &Call<'_>) -> Status {
     let is_shared = |it: &Target| it.seat().is_connected() && !it.seat().slot.order().is_alone;
     if let Some(target) = Target::latest().filter(is_shared) {
         if status == NOT_READY {
-            finish_batches(target, false);
+            batches::finish(target, false);
         }
         lock(&target.gpu.meter).polled(status == SUCCESS, target.seat());
     }
@@ -50,15 +50,8 @@ pub fn poll(call: &Call<'_>) -> Status {
 
 fn note_stall(stream: Stream) {
     if let Some(target) = process::existing().and_then(|_| Target::of(stream)) {
+        target.gpu.orderings.note(target.ordering);
         let recording = lock(&target.gpu.meter).stall(target.id, target.seat());
         target.record(recording, true);
-    }
-}
-
-fn finish_batches(target: Target, is_named: bool) {
-    let named = is_named.then_some(target.id);
-    let next = || lock(&target.gpu.meter).before_waiting(named, target.seat());
-    while let Some(recording) = next() {
-        target.record(Some(recording), true);
     }
 }

@@ -22,7 +22,7 @@ static int dial(const char *path) {
 
 // Gives the page's descriptor.
 static int join(int fd, const char *uuid) {
-    char hello[64] = "gpool\0\x2c\0\x08\x01\x12\x28", answer[512];
+    char hello[64] = "gpool\0\x2c\0\x08\x02\x12\x28", answer[512];
     memcpy(hello + 12, uuid, 40);
     send(fd, hello, 52, 0);
     struct {

@@ -2,12 +2,13 @@
 
 import ctypes
 import os
+import queue
 import signal
 import sys
 import threading
 from pathlib import Path
 
-from common import MIB, Burn, cu, new_stream, ok, start
+from common import MIB, Burn, cu, new_stream, ok, sleep_in, start
 
 GLOBAL = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL
 
@@ -74,6 +75,68 @@ def captures():
     print("nodes", ok(cu.cuGraphGetNodes(graph))[1])
 
 
+def graphs_that_wait():
+    """A graph is as it was after it has been instantiated, and its updates fare the same."""
+    start()
+    burn, stream = Burn(), new_stream()
+    device, host = ok(cu.cuMemAlloc(MIB)), ok(cu.cuMemAllocHost(MIB))
+    back, word = ok(cu.cuMemAllocHost(4)), ctypes.c_uint32.from_address
+
+    def capture(upload=MIB, add=1, middle=lambda: sleep_in(stream, 200)):
+        ok(cu.cuStreamBeginCapture(stream, GLOBAL))
+        burn(100, stream)
+        ok(cu.cuMemcpyHtoDAsync(device, host, upload, stream))
+        ok(cu.cuMemsetD8Async(device, add, 1, stream))
+        middle()
+        burn(100, stream)
+        ok(cu.cuMemcpyDtoHAsync(back, device, 4, stream))
+        return ok(cu.cuStreamEndCapture(stream))
+
+    def shape(graph):
+        nodes = ok(cu.cuGraphGetNodes(graph, ok(cu.cuGraphGetNodes(graph))[1]))[0]
+        numbers = {int(node): number for number, node in enumerate(nodes)}
+        edges = ok(cu.cuGraphGetEdges(graph, ok(cu.cuGraphGetEdges(graph))[-1]))[:2]
+        types = [int(ok(cu.cuGraphNodeGetType(node))) for node in nodes]
+        return types, [[numbers[int(node)] for node in ends] for ends in edges]
+
+    def run(executable):
+        for step in range(3):
+            word(host).value = step << 8
+            ok(cu.cuGraphLaunch(executable, stream))
+            ok(cu.cuStreamSynchronize(stream))
+            print(word(back).value)
+
+    def update(executable, graph):
+        info = (ctypes.c_uint64 * 3)()
+        handles = (ctypes.c_void_p(int(it)) for it in (executable, graph))
+        status = ctypes.CDLL("libcuda.so.1").cuGraphExecUpdate_v2(*handles, info)
+        print(status, info[0] & 0xFFFFFFFF, shape(graph))
+        run(executable)
+        return status
+
+    graph = capture()
+    print(cu.cuGraphInstantiate(graph, 1 << 40)[0], shape(graph))
+    executable = ok(cu.cuGraphInstantiate(graph, 0))
+    clone = ok(cu.cuGraphClone(graph))
+    print(shape(graph), shape(clone))
+    run(executable)
+    assert update(executable, clone) == 0
+    assert update(executable, capture(upload=4, add=2)) == 0
+    assert update(executable, capture(middle=lambda: burn(1, stream))) != 0
+    assert update(executable, capture(middle=lambda: None)) != 0
+    ok(cu.cuGraphLaunch(executable, stream))
+    ok(cu.cuGraphExecDestroy(executable))
+
+    def allocate():
+        ok(cu.cuMemFreeAsync(ok(cu.cuMemAllocAsync(MIB, stream)), stream))
+
+    allocating = capture(middle=allocate)
+    run(ok(cu.cuGraphInstantiate(allocating, 0)))
+    print(shape(allocating))
+    run(ok(cu.cuGraphInstantiate(clone, 0)))
+    print(cu.cuDevicePrimaryCtxRelease(0))
+
+
 def teardown():
     """Streams and contexts go while they have work, and so does the process."""
     for end in [cu.cuDevicePrimaryCtxRelease, cu.cuDevicePrimaryCtxReset] * 5:
@@ -102,6 +165,49 @@ def waits_for_host():
         burn(100, stream)
     ok(cu.cuStreamWriteValue32(new_stream(), ok(cu.cuMemHostGetDevicePointer(flag, 0)), 1, 0))
     print(cu.cuStreamSynchronize(stream))
+
+
+def blocking_streams():
+    """An event in the legacy stream would make the writer wait for the waiter."""
+    start()
+    burn, other = Burn(), new_stream()
+    waiter, writer = ok(cu.cuStreamCreate(0)), ok(cu.cuStreamCreate(0))
+    flag = ok(cu.cuMemHostAlloc(4, cu.CU_MEMHOSTALLOC_DEVICEMAP))
+    ctypes.c_uint32.from_address(flag).value = 0
+    address = ok(cu.cuMemHostGetDevicePointer(flag, 0))
+    for step in range(1, 100):
+        for _ in range(step % 7 + 20):
+            burn(30)
+        ok(cu.cuStreamWaitValue32(waiter, address, step, 0))
+        ok(cu.cuStreamSynchronize(other))
+        ok(cu.cuStreamWriteValue32(writer, address, step, 0))
+        ok(cu.cuStreamSynchronize(waiter))
+    print(step)
+
+
+def streams_handed_over():
+    """Another thread captures and destroys the streams of this one, while this one waits."""
+    start()
+    burn, own, handed = Burn(), new_stream(), queue.Queue(1)
+
+    def take():
+        start()
+        while stream := handed.get():
+            ok(cu.cuStreamBeginCapture(stream, cu.CUstreamCaptureMode(2)))
+            ok(cu.cuGraphDestroy(ok(cu.cuStreamEndCapture(stream))))
+            ok(cu.cuStreamDestroy(stream))
+
+    other = threading.Thread(target=take)
+    other.start()
+    for _ in range(200):
+        stream = new_stream()
+        for _ in range(20):
+            burn(30, stream)
+        handed.put(stream)
+        ok(cu.cuStreamSynchronize(own))
+    handed.put(None)
+    other.join()
+    print(cu.cuCtxSynchronize())
 
 
 def signals():

@@ -110,7 +110,7 @@ fn a_client_that_talks_nonsense_costs_only_itself() {
     }
     let mut refusal = Vec::new();
     connect(b"gpool\0\x02\0\x08\x63").read_to_end(&mut refusal).unwrap();
-    assert!(String::from_utf8_lossy(&refusal).contains("this shim speaks version 99"));
+    assert!(String::from_utf8_lossy(&refusal).contains("this shim speaks protocol version 99"));
     node.run("gpoolctl run -- gpoolctl burn --for 10ms").quiet();
 }
 
@@ -205,4 +205,22 @@ fn a_socket_that_nobody_answers_does_not_stall_every_allocation() {
     drop((silent, waiting));
     node.start_daemon();
     eventually(|| node.job("a"), |a| a["pids"][0] == job.pid());
+}
+
+/// The node fails the test if the driver is given a stale handle.
+#[test]
+fn a_stream_that_is_destroyed_while_the_daemon_is_down_is_not_used_again() {
+    let mut node = Node::new();
+    let mut job = node.start("exec gpoolctl run --name a -- $PYTHON -m destroying");
+    job.ask("launch");
+    node.kill_daemon();
+    // The shim tries to rejoin once it has noticed.
+    let socket = node.folder().join("gpoold.sock");
+    std::fs::remove_file(&socket).unwrap();
+    drop(UnixListener::bind(&socket).unwrap().accept().unwrap());
+    job.ask("destroy");
+    node.start_daemon();
+    eventually(|| node.job("a"), |a| a["pids"][0] == job.pid());
+    job.ask("wait");
+    job.assert_untroubled();
 }

@@ -29,6 +29,9 @@ macro_rules! cases {
 cases!(
     bad_arguments,
     captures,
+    graphs_that_wait,
+    blocking_streams,
+    streams_handed_over,
     teardown,
     waits_for_host,
     signals,

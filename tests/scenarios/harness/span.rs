@@ -36,6 +36,13 @@ impl Span {
         (self.last.now_ns - self.first.now_ns) as f64 / 1e9
     }
 
+    /// The percentage of the span for which one GPU ran anything.
+    pub fn percent_of(&self, gpu: usize) -> f64 {
+        let ran =
+            |record: &Record| record.gpus[gpu].processes.iter().map(|it| it.run_ns).sum::<u64>();
+        100.0 * (ran(&self.last) - ran(&self.first)) as f64 / 1e9 / self.seconds()
+    }
+
     /// The percentage of the span for which the GPU ran these processes.
     pub fn percent(&self, is_chosen: impl Fn(&ProcessRecord) -> bool) -> f64 {
         let ran = |record: &Record| {
