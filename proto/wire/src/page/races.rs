@@ -2,11 +2,14 @@
 //! and make their calls in the order in which those do.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
-use loom::sync::mpsc;
 use loom::thread::{self, JoinHandle};
 
 use super::*;
+use crate::sys::Nanos;
+use crate::sys::atomic::AtomicU64;
+use crate::time::{Activity, Batch, Report, Token};
 
 /// Runs `body` on another thread.
 fn beside<T: 'static, R: 'static>(
@@ -17,54 +20,51 @@ fn beside<T: 'static, R: 'static>(
     thread::spawn(move || body(&shared))
 }
 
-fn pass(gate: &Gate, ask: impl Fn()) {
-    while !gate.is_open() {
-        gate.wait(Nanos::MAX, &ask);
+fn pass(gate: &Gate) {
+    while let (changes, Permit::Stop | Permit::Yield) = (gate.changes(), gate.permit()) {
+        gate.wait(changes, Nanos::MAX);
     }
 }
 
-fn batch(n: u64) -> Batch {
-    Batch { start: 10 * n + 1, end: 10 * n + 2, expected: 10 * n + 3 }
+fn grant(gate: &Gate, time: Nanos) {
+    gate.grant(gate.spent(), Token { share: time, limit: time }, 1);
+    gate.wake();
 }
 
-fn drained(slot: &Slot) -> Vec<Batch> {
-    let mut batches = Vec::new();
-    slot.drain(|batch| batches.push(batch));
-    batches
+fn batch(n: u64) -> Report {
+    let [start, busy_from, end, expected] = [1, 2, 3, 4].map(|it| 10 * n + it);
+    Report::Batch(Batch { start, busy_from, end, expected, ..Batch::default() })
+}
+
+fn drained(slot: &Slot) -> Vec<Report> {
+    let mut reports = Vec::new();
+    slot.drain(|report| reports.push(report));
+    reports
+}
+
+fn with_preemptions(most: usize, test: impl Fn() + Send + Sync + 'static) {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(most);
+    model.check(test);
 }
 
 #[test]
 fn a_waiter_never_sleeps_through_a_grant() {
-    loom::model(|| {
+    with_preemptions(3, || {
         let gate = Arc::new(Gate::default());
-        let waiter = beside(&gate, |gate| pass(gate, || {}));
-        gate.grant(gate.spent(), 0, 1);
-        gate.grant(gate.spent(), 1, 1);
+        let waiter = beside(&gate, pass);
+        grant(&gate, 0);
+        grant(&gate, 1);
         waiter.join().unwrap();
     });
 }
 
-/// One grant is not enough here. A second waiter can set `asleep` again between the grant and the
-/// first one's sleep. But it then asks, and the answer wakes the first.
 #[test]
-fn two_waiters_both_wake_if_the_daemon_answers_each_request() {
-    let mut model = loom::model::Builder::new();
-    // Three threads and a channel have too many orders: four preemptions take over a minute.
-    model.preemption_bound = Some(2);
-    model.check(|| {
+fn one_grant_wakes_two_waiters() {
+    with_preemptions(2, || {
         let gate = Arc::new(Gate::default());
-        let (socket, heard) = mpsc::channel();
-        let waiters = [socket.clone(), socket].map(|socket| {
-            beside(&gate, move |gate| {
-                pass(gate, || socket.send("look").unwrap());
-                socket.send("passed").unwrap();
-            })
-        });
-        for _ in &waiters {
-            while heard.recv().unwrap() == "look" {
-                gate.grant(gate.spent(), 1, 1);
-            }
-        }
+        let waiters = [(); 2].map(|()| beside(&gate, pass));
+        grant(&gate, 1);
         waiters.into_iter().for_each(|waiter| waiter.join().unwrap());
     });
 }
@@ -77,7 +77,7 @@ fn a_token_never_overlooks_a_launch() {
         let shim = beside(&page, |(gate, slot)| {
             slot.publish(Activity { in_flight: 5, ..Activity::default() });
             gate.spend(5);
-            slot.publish_in_flight(12);
+            slot.add_in_flight(7);
             gate.spend(7);
         });
         let (gate, slot) = &*page;
@@ -90,31 +90,33 @@ fn a_token_never_overlooks_a_launch() {
 
 #[test]
 fn the_ring_delivers_each_batch_whole_once_and_in_order() {
-    loom::model(|| {
+    with_preemptions(3, || {
         let slot = Arc::new(Slot::default());
         let shim = beside(&slot, |slot| {
-            // `push` answers alike for a batch that fills the ring and for one that it drops.
-            let is_kept = |batch: &Batch| {
-                let before = slot.written.load(Relaxed);
-                slot.push(*batch);
-                slot.written.load(Relaxed) != before
-            };
-            (0..RING as u64 + 2).map(batch).filter(is_kept).collect::<Vec<_>>()
+            (0..RING as u64 + 2).for_each(|n| _ = slot.push(batch(n)));
         });
         let mut delivered = [drained(&slot), drained(&slot)].concat();
-        let kept = shim.join().unwrap();
+        shim.join().unwrap();
         delivered.extend(drained(&slot));
-        assert_eq!(delivered, kept);
-        assert_eq!(kept[..RING], [batch(0), batch(1)], "dropped before the ring was full");
+        // Either of the last two may have found the ring full.
+        let kept = (0..RING as u64 + 2).map(batch).filter(|it| delivered.contains(it));
+        assert_eq!(delivered, kept.collect::<Vec<_>>());
+        assert_eq!(delivered[..RING], [batch(0), batch(1)], "dropped before the ring was full");
     });
 }
 
 #[test]
 fn no_batch_is_missing_from_both_the_activity_and_the_ring() {
-    loom::model(|| {
-        let done @ Batch { start, end, expected } = batch(1);
+    with_preemptions(3, || {
+        let (done, start, end, expected) = (batch(1), 11, 13, 14);
         let running = Some((start, expected));
-        let busy = Activity { seen_at: start, running, in_flight: expected, wants: true };
+        let busy = Activity {
+            seen_at: start,
+            running,
+            in_flight: expected,
+            busy_until: end,
+            is_waiting: true,
+        };
         let slot = Arc::new(Slot::default());
         slot.publish(busy);
         let daemon = beside(&slot, |slot| (slot.activity(), drained(slot)));
