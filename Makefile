@@ -5,7 +5,7 @@ KIT := dist/hardware-kit
 # The page's code on loom's atomics. Other flags would rebuild all of target/, so it has its own folder.
 LOOM := RUSTFLAGS="--cfg loom" CARGO_TARGET_DIR=target/loom
 
-.PHONY: build demo bench bench-report bench-slurm test test-loom test-system test-frameworks lint portable package hardware-kit
+.PHONY: build demo bench bench-virtual bench-report bench-slurm test test-loom test-system test-frameworks lint portable package hardware-kit
 
 build:
 	cargo build --release --locked
@@ -16,6 +16,10 @@ demo: build
 # For example: make bench ARGS='all --repeats 1'
 bench: build
 	@target/release/gpoolctl bench $(ARGS)
+
+# For example: make bench-virtual ARGS='traces/*.csv --host-times 0.5'
+bench-virtual:
+	@cargo run --quiet --release --locked --package gpool-model -- $(ARGS)
 
 bench-report: build
 	@cargo test --quiet --locked --workspace --bench report

@@ -1,5 +1,6 @@
 //! A job: its terms, and the calls that each of its processes repeats for ever.
 
+use std::fmt;
 use std::sync::Arc;
 
 use gpool_scheduler::{Family, Part, Priority, Terms};
@@ -8,7 +9,7 @@ use gpool_wire::sys::Nanos;
 
 use crate::process::LAUNCH;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Load {
     pub terms: Terms,
     pub calls: Arc<[Call]>,
@@ -17,6 +18,19 @@ pub struct Load {
     pub gap: Nanos,
     /// Whether a kernel that spins until [`Node::release`](crate::Node::release) comes before each wait.
     pub meets: bool,
+}
+
+/// Without its many calls.
+impl fmt::Debug for Load {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { terms: Terms { weight, cap, .. }, calls, processes, gap, .. } = self;
+        write!(
+            f,
+            "{processes} × ({} calls from {} ns, gap {gap}), {weight:?}, cap {cap:?}",
+            calls.len(),
+            calls[0].gpu
+        )
+    }
 }
 
 impl Load {

@@ -36,25 +36,13 @@ struct Args {
 
 /// Each job's part of the GPU's time, and how far the daemon's figure was from that at worst.
 fn measure(mut node: Node, time: Nanos) -> (Vec<f64>, f64) {
-    if std::env::var("TRACE").is_ok() && node.polls == 0 {
-        for _ in 0..60 {
-            let g = node.run(SECOND / 10);
-            println!("{g:5.1?} {}", node.scheduler.debug());
-        }
-    }
     node.run(WARM_UP);
     let take = |node: &mut Node, job| node.scheduler.take_total(gpool_scheduler::JobId(job));
     let _ = [0, 1].map(|job| take(&mut node, job));
     let got: Vec<_> = node.run(time).iter().map(|percent| percent / 100.0).collect();
     let errors =
         (0..).zip(&got).map(|(job, got)| take(&mut node, job).used as f64 / time as f64 - got);
-    let errors: Vec<_> = errors.collect();
-    if std::env::var("ERR").is_ok() {
-        println!("{got:.3?} {errors:.3?}");
-    }
-    let error = errors
-        .into_iter()
-        .fold(0.0, |worst: f64, error| if error.abs() > worst.abs() { error } else { worst });
+    let error = errors.map(f64::abs).fold(0.0, f64::max);
     (got, error)
 }
 
@@ -88,7 +76,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             let (got, error) = measure(Node::new(hardware, &loads(shares)), time);
             let verdict = baseline.judge(&got);
             let line = format!(
-                "{:24} {:24} {:.0}/{:.0}  {}  {}  {} {:6.1}% {:6.1}% {:+5.1}",
+                "{:24} {:24} {:.0}/{:.0}  {}  {}  {} {:6.1}% {:9.1}% {:7.1}",
                 traces[a].0,
                 traces[b].0,
                 100.0 * shares[0],
@@ -100,7 +88,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
                 100.0 * verdict.worst_job,
                 100.0 * error
             );
-            (line, verdict, error.abs())
+            (line, verdict, error)
         };
         [[0.5, 0.5], [0.7, 0.3], [0.3, 0.7]].map(judge).into()
     };
@@ -118,7 +106,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     });
 
     println!(
-        "Simulated, on virtual time. DUE, DRIVER and GPOOL are percentages of the GPU's time.\n"
+        "Simulated, on virtual time. DUE, DRIVER and GPOOL are percentages of the GPU's time.\nTOTAL is the throughput against the driver, and STATUS how many points the daemon's figures were off.\n"
     );
     println!("{:49} SHARE  DUE        DRIVER     GPOOL       TOTAL  WORST JOB  STATUS", "PAIR");
     mixes.iter().for_each(|(line, ..)| println!("{line}"));

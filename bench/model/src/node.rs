@@ -1,11 +1,11 @@
 //! The clock, the daemon, and the order in which things happen.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 
 use gpool_scheduler::{ClientId, JobId, Scheduler, Stall, Terms};
 use gpool_wire::page::Page;
 use gpool_wire::sys::{Nanos, SECOND};
-use gpool_wire::time::REPORT_PERIOD;
 
 use crate::gpu::{Context, Gpu};
 use crate::process::{Process, Sleep, World};
@@ -24,6 +24,7 @@ pub struct Node {
     gpu: Gpu,
     processes: Vec<Process>,
     pages: Vec<Box<Page>>,
+    terms: BTreeMap<usize, Terms>,
     poll_at: Nanos,
     random: fastrand::Rng,
 }
@@ -49,6 +50,7 @@ impl Node {
             gpu: Gpu::default(),
             processes: Vec::new(),
             pages: Vec::new(),
+            terms: BTreeMap::new(),
             poll_at: Nanos::MAX,
             random: fastrand::Rng::with_seed(1),
         };
@@ -66,10 +68,14 @@ impl Node {
             self.gpu.contexts.push(Context::default());
         }
         self.set_terms(job, load.terms);
+        if self.is_managed {
+            self.poll();
+        }
     }
 
+    /// As the daemon does, it tells the scheduler only of changes.
     pub fn set_terms(&mut self, job: usize, terms: Terms) {
-        if self.is_managed {
+        if self.is_managed && self.terms.insert(job, terms) != Some(terms) {
             self.scheduler.handle_terms(self.now, JobId(job as u64), terms);
             self.poll_at = self.now;
         }
@@ -90,6 +96,15 @@ impl Node {
             .for_each(|(_, it)| it.queue.clear());
         self.scheduler.handle_job_end(JobId(job as u64));
         self.poll_at = self.now;
+    }
+
+    pub fn page(&self, job: usize) -> &Page {
+        &self.pages[job]
+    }
+
+    /// Whether a job's launches need no token.
+    pub fn is_open(&self, job: usize) -> bool {
+        self.pages[job].gate.is_open()
     }
 
     /// How many of a process's spinning kernels have started.
@@ -151,8 +166,8 @@ impl Node {
             if self.now < due.min(looks_at) {
                 return due.min(looks_at);
             } else if self.now >= looks_at {
-                self.processes[index].looks_at = self.now + REPORT_PERIOD + self.wake_up();
                 self.in_world(index, |process, world, _| process.look(world));
+                self.processes[index].looks_at += self.wake_up();
             } else if is_awake {
                 self.in_world(index, Process::step);
             } else {

@@ -152,7 +152,10 @@ impl Process {
     }
 
     pub fn look(&mut self, world: &World<'_>) {
-        self.shim.iter_mut().for_each(|shim| shim.meter.look(world));
+        if let Some(shim) = &mut self.shim {
+            shim.meter.look(world);
+            self.looks_at = world.now + shim.meter.period(world);
+        }
     }
 
     /// Runs the launching thread until it next takes time.

@@ -1,7 +1,13 @@
 //! What has been used lately: sums in which older time counts for less and less.
 
-use crate::Nanos;
+use gpool_wire::time::TURN;
+
 use crate::division::Charge;
+use crate::{MILLISECOND, Nanos, SECOND};
+
+/// How far back use and demand are judged: to follow a change, and to see through a job's phases.
+pub const SHORT_MEMORY: Nanos = 300 * MILLISECOND;
+pub const LONG_MEMORY: Nanos = 2 * SECOND;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Average {
@@ -23,9 +29,23 @@ impl Average {
         self.lost = self.lost * kept + charge.lost as f64;
     }
 
+    /// For any time that is to be had as a part of the whole.
+    pub fn add_time(&mut self, passed: f64, time: f64) {
+        self.add(
+            passed as Nanos,
+            Charge { used: time as Nanos, ..Charge::default() },
+            SHORT_MEMORY,
+        );
+    }
+
     /// A part of the GPU's time.
     pub fn used(&self) -> f64 {
         self.used / self.time.max(1.0)
+    }
+
+    /// How far that may be from the long run, just by whose turns fell within so short a time.
+    pub fn noise(&self) -> f64 {
+        (3 * TURN) as f64 / self.time.max(1.0)
     }
 
     /// The part that would have been used with nothing lost to waiting.

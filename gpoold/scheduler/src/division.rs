@@ -3,11 +3,18 @@
 //! Each starts with what it probably had. Whatever that leaves over, or short, is spread by how doubtful
 //! each figure is. So expectations steer the division, but only measured time is handed out.
 
-use crate::Nanos;
-use crate::timeline::{Evidence, Summary};
+use crate::timeline::{Evidence, SWITCHING, Summary};
+use crate::{Nanos, SECOND};
 
-/// How much less doubtful a sure estimate is than a guess from equal turns.
-const DOUBT: f64 = 0.1;
+/// More of the time than switches take beside a busy job.
+const MOST_SWITCHING: f64 = 0.05;
+
+/// Turns are equal only on the whole. A busy process has had at least this much of an equal part.
+const LEAST_OF_EQUAL: f64 = 0.8;
+
+/// How doubtful a sure estimate is, and a wait for a first turn, against a guess from equal turns.
+const DOUBT_OF_ESTIMATE: f64 = 0.03;
+const DOUBT_OF_WAIT: f64 = 0.2;
 
 /// One process's part of a stretch of time.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,48 +29,84 @@ pub struct Charge {
     pub limited: Nanos,
 }
 
-pub fn divide(evidence: &[Evidence], summary: &Summary) -> Vec<Charge> {
-    let likely = |it: &Evidence| (it.expected + it.unsure).max(it.least);
-    let mut times: Vec<f64> = evidence.iter().map(likely).collect();
-    let left = summary.busy - times.iter().sum::<f64>();
-    let mut left = left - left.clamp(0.0, summary.switching);
+#[derive(Debug)]
+pub struct Division {
+    /// The part of the time that goes on switches of context while processes take turns. It is charged to
+    /// nobody, and it is learnt from the time that sure estimates leave unexplained.
+    switching: f64,
+}
 
-    // A process that reaches one of its bounds passes the rest on.
-    for _ in evidence {
-        let room =
-            |it: &Evidence, time: f64| if left > 0.0 { it.most - time } else { time - it.least };
-        let doubt = |(it, time): (&Evidence, &f64)| match room(it, *time) > 1.0 {
-            true => likely(it) - (1.0 - DOUBT) * it.expected + DOUBT * DOUBT * it.most,
-            false => 0.0,
-        };
-        let doubts: Vec<f64> = evidence.iter().zip(&times).map(doubt).collect();
-        let all: f64 = doubts.iter().sum();
-        if all <= 0.0 || left.abs() < 1.0 {
-            break;
-        }
-        let mut moved = 0.0;
-        for ((it, time), doubt) in evidence.iter().zip(&mut times).zip(doubts) {
-            let step = (left.abs() * doubt / all).min(room(it, *time).max(0.0)).copysign(left);
-            (*time, moved) = (*time + step, moved + step);
-        }
-        left -= moved;
+impl Default for Division {
+    fn default() -> Self {
+        Self { switching: SWITCHING }
+    }
+}
+
+impl Evidence {
+    fn least(&self) -> f64 {
+        self.equal * LEAST_OF_EQUAL
     }
 
-    let charge = |(it, time): (&Evidence, f64)| {
-        let used = time + it.unchecked;
-        let ran = used * it.while_waiting / (it.expected + it.unsure + it.unchecked).max(1.0);
-        let held = it.yielded + it.limited;
+    fn likely(&self) -> f64 {
+        (self.expected + self.unsure).max(self.least())
+    }
+
+    /// Work that expects less than its turns gave it is taking longer than it expects.
+    fn doubt(&self) -> f64 {
+        (self.unsure + DOUBT_OF_WAIT * self.first_wait).max(self.least() - self.expected)
+            + DOUBT_OF_ESTIMATE * (self.expected + DOUBT_OF_ESTIMATE * self.most)
+    }
+
+    /// Given its part of the `busy` time.
+    fn charge(&self, time: f64, busy: f64) -> Charge {
+        let used = time + self.unchecked;
+        let ran =
+            used * self.while_waiting / (self.expected + self.unsure + self.unchecked).max(1.0);
+        let held = self.yielded + self.limited;
         // A wait for its own work loses only the time that went to others.
-        let lost = (held + it.awaited - ran).min(held + summary.busy - time).max(0.0);
+        let lost = (held + self.awaited - ran).min(held + busy - time).max(0.0);
         Charge {
             used: used as Nanos,
-            estimated: it.estimated as Nanos,
-            unestimated: it.unestimated.min(used) as Nanos,
+            estimated: self.estimated as Nanos,
+            unestimated: self.unestimated.min(used) as Nanos,
             lost: lost as Nanos,
-            limited: lost.min(it.limited) as Nanos,
+            limited: lost.min(self.limited) as Nanos,
         }
+    }
+}
+
+impl Division {
+    /// One charge for each process, in order.
+    pub fn divide(&mut self, evidence: &[Evidence], summary: &Summary) -> Vec<Charge> {
+        let mut times: Vec<f64> = evidence.iter().map(Evidence::likely).collect();
+        let left = summary.busy - times.iter().sum::<f64>() - self.switching * summary.contended;
+        if summary.contended > 0.0 {
+            let unsure: f64 = evidence.iter().map(|it| it.unsure + it.first_wait).sum();
+            let weight = (1.0 - 4.0 * unsure / summary.busy).max(0.0);
+            self.switching =
+                (self.switching + weight * left / SECOND as f64).clamp(0.0, MOST_SWITCHING);
+        }
+        spread(left, evidence, &mut times);
+        evidence.iter().zip(times).map(|(it, time)| it.charge(time, summary.busy)).collect()
+    }
+}
+
+/// A process that reaches one of its bounds passes the rest on.
+fn spread(left: f64, evidence: &[Evidence], times: &mut [f64]) {
+    let room = |index: usize| {
+        let (it, time) = (&evidence[index], times[index]);
+        if left > 0.0 { it.most - time } else { time - it.least() }
     };
-    evidence.iter().zip(times).map(charge).collect()
+    let mut takers: Vec<_> =
+        (0..evidence.len()).map(|index| (index, room(index), evidence[index].doubt())).collect();
+    takers.retain(|(_, room, doubt)| *room > 0.0 && *doubt > 0.0);
+    takers.sort_by(|a, b| (a.1 / a.2).total_cmp(&(b.1 / b.2)));
+    let (mut rest, mut doubts) = (left.abs(), takers.iter().map(|(.., doubt)| doubt).sum::<f64>());
+    for (index, room, doubt) in takers {
+        let step = (rest * doubt / doubts.max(doubt)).min(room);
+        times[index] += step.copysign(left);
+        (rest, doubts) = (rest - step, doubts - doubt);
+    }
 }
 
 #[cfg(test)]

@@ -3,163 +3,105 @@
 //! A hold is worth making only if another job gains what the held one loses. So every job is open until
 //! one is well short of its due, and then only those that are over theirs are bounded.
 
-use gpool_wire::time::TICK;
-
-use crate::bucket::Bucket;
+use crate::Nanos;
+use crate::bound::Bound;
 use crate::hierarchy::{self, Member};
 use crate::job::Job;
 use crate::shares::{self, Want};
-use crate::{MILLISECOND, Nanos, SECOND};
-
-pub fn knob(name: &str, default: f64) -> f64 {
-    thread_local!(static K: std::cell::RefCell<std::collections::HashMap<String,f64>> = Default::default());
-    K.with_borrow_mut(|k| {
-        if let Some(v) = k.get(name) {
-            return *v;
-        }
-        let v = std::env::var(name).map_or(default, |v| v.parse().unwrap());
-        k.insert(name.into(), v);
-        v
-    })
-}
-
-/// How far back use and demand are judged: to follow a change, and to see through a job's phases.
-pub const SHORT_MEMORY: Nanos = 300 * MILLISECOND;
-pub const LONG_MEMORY: Nanos = 2 * SECOND;
-
-/// A bounded job is dealt its due part of this at a time.
-const ROUND: Nanos = 40 * MILLISECOND;
 
 /// How far from its due a job may be before anything is done, in parts of the GPU's time.
 const TOLERANCE: f64 = 0.007;
 
 /// The same for a job that wants no more than its due. Its last few points are the dearest to get.
-pub const LIGHT_SHORTFALL: f64 = 0.03;
+const LIGHT_TOLERANCE: f64 = 0.03;
 
-/// A bounded job that has yielded to nobody for this long is opened again.
-const RELEASE: Nanos = 500 * MILLISECOND;
-
-/// The most that a bounded job owes for having filled an owed job's gaps. It evens out that job's phases.
-const BORROWING: f64 = 60.0 * MILLISECOND as f64;
-
-/// A bounded job's account.
-#[derive(Debug)]
-pub struct Bound {
-    pub bucket: Bucket,
-    /// Whether it still has work queued from when it was open. What that takes is no debt.
-    is_draining: bool,
-    /// The debt that is allowed for beyond [`BORROWING`], because a launch overran its token.
-    overrun: f64,
-    /// When its token last ran out.
-    emptied_at: Nanos,
-}
-
-impl Bound {
-    pub fn new(now: Nanos, due: f64) -> Self {
-        Self { bucket: Bucket::new(due, ROUND), is_draining: true, overrun: 0.0, emptied_at: now }
-    }
-
-    pub fn fill(
-        &mut self,
-        now: Nanos,
-        passed: Nanos,
-        in_flight: f64,
-        backlog: Nanos,
-        uncharged: f64,
-    ) {
-        self.is_draining &= backlog > TICK;
-        if self.is_draining {
-            (self.bucket, self.emptied_at) = (Bucket::new(self.bucket.rate, ROUND), now);
-            return;
-        }
-        let repaid = self.bucket.rate * passed as f64;
-        self.overrun = (self.overrun - repaid).max(2.0 * in_flight);
-        self.bucket.limit_debt(knob("BORROWING", 1.0) * BORROWING + self.overrun);
-        self.bucket.fill(passed, uncharged);
-        if self.bucket.token() == 0 {
-            self.emptied_at = now;
-        }
-    }
-
-    /// The jobs or their terms have changed. Only an overrun is still owed.
-    pub fn forgive(&mut self) {
-        self.bucket.limit_debt(self.overrun);
+impl Job {
+    /// Whether its share sets its pace.
+    pub fn is_rationed(&self) -> bool {
+        self.demand() > self.due + LIGHT_TOLERANCE
     }
 }
 
-/// Weighted max-min parts of `capacity`, given each job's demand.
-fn divide(jobs: &[&mut Job], demand: impl Fn(&Job) -> f64, capacity: f64) -> Vec<f64> {
+/// `wasted` is the part of the time in which the GPU has lately been idle because of a hold.
+pub fn review(now: Nanos, jobs: &mut [&mut Job], wasted: f64) {
+    let recent_dues = dues(jobs, |job| (job.recent.used(), job.recent.demand()), wasted);
+    let lasting_dues = dues(jobs, |job| (job.lasting.used(), job.lasting.demand()), wasted);
+    for ((job, due), lasting_due) in jobs.iter_mut().zip(recent_dues).zip(&lasting_dues) {
+        job.due = due;
+        review_owed(now, job, *lasting_due);
+    }
+    let owed = jobs.iter().filter(|job| job.owed.is_some()).count();
+    // What a light job is left short of is not kept for it.
+    let claim = |job: &Job| {
+        let is_left_short = job.owed.is_none() && job.bound.is_none() && !job.is_rationed();
+        (job.recent.used(), if is_left_short { job.recent.used() } else { job.recent.demand() })
+    };
+    let rates = dues(jobs, claim, wasted);
+    for ((job, lasting_due), rate) in jobs.iter_mut().zip(lasting_dues).zip(rates) {
+        let is_another_owed = owed > usize::from(job.owed.is_some());
+        review_bound(now, job, lasting_due, is_another_owed);
+        job.bound.iter_mut().for_each(|bound| bound.set_due(rate));
+    }
+    if !jobs.iter().any(|job| job.is_over_its_due()) {
+        jobs.iter_mut().for_each(|job| job.owed = None);
+    }
+}
+
+/// A job stays owed once it has its due, since it has that only while the others are bounded.
+fn review_owed(now: Nanos, job: &mut Job, lasting_due: f64) {
+    let tolerance =
+        if job.recent.demand() > job.due + LIGHT_TOLERANCE { TOLERANCE } else { LIGHT_TOLERANCE };
+    let is_short = job.due - job.recent.used() > tolerance
+        && lasting_due - job.lasting.used() > tolerance + job.lasting.noise();
+    if is_short && job.outranked.is_none() {
+        job.bound.take_if(|bound| bound.is_slack());
+    }
+    let is_owed = job.owed.is_some() || is_short && job.bound.is_none();
+    let least = job.owed.unwrap_or(1.0).min(job.lasting.used());
+    job.owed = (is_owed && !job.is_idle(now) && job.demand() >= tolerance).then_some(least);
+}
+
+fn review_bound(now: Nanos, job: &mut Job, lasting_due: f64, is_another_owed: bool) {
+    // A job that wants little in the long run is left alone in its bursts.
+    let is_heavy = job.lasting.demand() > lasting_due + TOLERANCE;
+    let is_too_much = match &mut job.bound {
+        Some(bound) => bound.review(now, is_heavy),
+        None => {
+            is_heavy
+                && job.recent.used() > job.due + TOLERANCE
+                && job.lasting.used() > lasting_due + TOLERANCE + job.lasting.noise()
+        }
+    };
+    // Among jobs that are outranked, the accounts decide whose turn it is.
+    if job.outranked.is_some() || is_too_much && is_another_owed && !job.terms.is_exempt {
+        job.bound.get_or_insert(Bound::new(now));
+        job.owed = None;
+    } else {
+        job.bound = None;
+    }
+}
+
+/// Each job's weighted max-min part of what the card delivers. Wasted time counts as delivered, so that
+/// it is those for whom others are held who bear the cost of holding.
+fn dues(jobs: &[&mut Job], use_and_demand: fn(&Job) -> (f64, f64), wasted: f64) -> Vec<f64> {
+    let used: f64 = jobs.iter().map(|job| use_and_demand(job).0).sum();
+    let capacity = (used + wasted).clamp(f64::EPSILON, 1.0);
+    let demand = |job: &Job| use_and_demand(job).1.min(job.ceiling());
     let mut weights = [false, true].map(|background| {
         let peers = jobs.iter().filter(|job| job.is_background() == background);
-        let member = |job: &&mut Job| Member {
+        let members = peers.map(|job| Member {
             family: job.terms.family,
             share: job.terms.weight,
             demand: demand(job),
-        };
-        hierarchy::weights(&peers.map(member).collect::<Vec<_>>()).into_iter()
+        });
+        hierarchy::weights(&members.collect::<Vec<_>>()).into_iter()
     });
-    let want = |job: &&mut Job| Want {
-        weight: weights[usize::from(job.is_background())]
-            .next()
-            .unwrap_or(job.terms.weight)
-            .fraction(),
-        demand: demand(job) / capacity,
-        background: job.is_background(),
-        gets: 0.0,
+    let want = |job: &&mut Job| {
+        let background = job.is_background();
+        let weight = weights[usize::from(background)].next().unwrap_or(job.terms.weight);
+        Want { weight: weight.fraction(), demand: demand(job) / capacity, background, gets: 0.0 }
     };
     let mut wants: Vec<_> = jobs.iter().map(want).collect();
     shares::fill(&mut wants);
     wants.iter().map(|want| want.gets * capacity).collect()
-}
-
-/// `wasted` is the part of the time in which the GPU has lately been idle under a hold.
-pub fn review(now: Nanos, jobs: &mut [&mut Job], wasted: f64) {
-    // Those for whom others are held bear the cost of holding.
-    let capacity =
-        (jobs.iter().map(|job| job.recent.used()).sum::<f64>() + wasted).clamp(1e-6, 1.0);
-    let dues = divide(jobs, Job::demand, capacity);
-    let delivered: f64 = jobs.iter().map(|job| job.lasting.used()).sum();
-    let lasting_dues = divide(
-        jobs,
-        |job| job.lasting.demand().min(job.ceiling()),
-        (delivered + wasted).clamp(1e-6, 1.0),
-    );
-
-    for ((job, due), lasting_due) in jobs.iter_mut().zip(dues).zip(&lasting_dues) {
-        job.due = due;
-        let least = if job.is_rationed() { TOLERANCE } else { knob("LIGHT", LIGHT_SHORTFALL) };
-        let used = job.recent.used();
-        if job.is_idle(now) || job.terms.paused || job.demand() < least {
-            job.owed = None;
-        } else if job.bound.is_none()
-            && due - used > least
-            && lasting_due - job.lasting.used() > knob("LO", 1.0) * least
-        {
-            job.owed.get_or_insert((now, job.lasting.used()));
-        }
-    }
-
-    let is_any_owed = jobs.iter().any(|job| job.owed.is_some());
-    for (job, lasting_due) in jobs.iter_mut().zip(lasting_dues) {
-        // A job that wants little in the long run is left alone in its bursts.
-        let is_heavy = !job.terms.is_exempt && job.lasting.demand() > lasting_due + TOLERANCE;
-        let is_over = job.recent.used() > job.due + TOLERANCE
-            && job.lasting.used() > lasting_due + knob("LT", 1.0) * TOLERANCE;
-        match &mut job.bound {
-            // Its account decides when it is its turn.
-            bound if job.outranked.is_some() => {
-                bound.get_or_insert(Bound::new(now, 0.0)).bucket.rate = job.due
-            }
-            Some(bound) if is_any_owed && now < bound.emptied_at + RELEASE && is_heavy => {
-                bound.bucket.rate = job.due + knob("MARGIN", 0.004)
-            }
-            None if is_any_owed && is_over && is_heavy => {
-                (job.bound, job.owed) = (Some(Bound::new(now, job.due)), None);
-            }
-            bound => *bound = None,
-        }
-    }
-    if jobs.iter().all(|job| job.bound.is_none() || job.outranked.is_some()) {
-        jobs.iter_mut().for_each(|job| job.owed = None);
-    }
 }

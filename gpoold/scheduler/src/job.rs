@@ -1,19 +1,16 @@
-//! What the scheduler knows of one job and its processes.
+//! What the scheduler knows of one job.
 
 use std::collections::BTreeMap;
 
-use gpool_wire::time::{Activity, Order, TICK};
+use gpool_wire::time::TICK;
 
-use crate::average::Average;
-use crate::bucket::Bucket;
+use crate::average::{Average, LONG_MEMORY, SHORT_MEMORY};
+use crate::bound::Bound;
+use crate::bucket::{Bucket, Outstanding};
+use crate::client::Client;
 use crate::division::Charge;
-use crate::dues::{Bound, LONG_MEMORY, SHORT_MEMORY};
-use crate::timeline::Track;
 use crate::usage::{History, Total};
-use crate::{Family, MILLISECOND, MOST_DEBT, Nanos, Part, SECOND, Stall};
-
-/// A process that has been silent for this long is stopped or frozen. Nobody waits for it.
-const SILENCE: Nanos = 60 * MILLISECOND;
+use crate::{Family, MOST_DEBT, Nanos, Part, SECOND, Stall};
 
 /// A job that has done nothing for this long starts afresh when it returns.
 const IDLE: Nanos = SECOND;
@@ -38,57 +35,18 @@ pub struct Terms {
     pub family: Family,
 }
 
-#[derive(Debug, Default)]
-pub struct Client {
-    pub activity: Activity,
-    pub track: Track,
-    pub recent: Average,
-    pub order: Order,
-    /// When its work last ended, or it last had none.
-    pub moved_at: Nanos,
-    pub reported_at: Nanos,
-    /// Whether the process has gone, and only its last reports remain to be charged.
-    pub has_ended: bool,
-}
-
-impl Client {
-    /// What it says that it is doing, unless it has fallen silent.
-    pub fn heard(&self, now: Nanos) -> Activity {
-        if now.abs_diff(self.activity.seen_at) < SILENCE {
-            self.activity
-        } else {
-            Activity::default()
-        }
-    }
-
-    /// The GPU time that its queued work still needs, at the least.
-    pub fn backlog(&self, now: Nanos) -> Nanos {
-        self.heard(now).busy_until.saturating_sub(now).min(MOST_DEBT)
-    }
-
-    pub fn stall(&self, now: Nanos, busy: u64) -> Stall {
-        let Activity { seen_at, running, in_flight, .. } = self.heard(now);
-        let waited = if in_flight > 0 { seen_at.saturating_sub(self.moved_at) } else { 0 };
-        Stall::of(waited, running.map_or(0, |(_, expected)| expected), busy)
-    }
-
-    /// Whether it has work on the GPU, or is waiting to launch some.
-    pub fn is_active(&self, now: Nanos) -> bool {
-        let activity = self.heard(now);
-        activity.in_flight > 0 || activity.is_waiting
-    }
-}
-
 #[derive(Debug)]
 pub struct Job {
     pub terms: Terms,
     pub clients: BTreeMap<usize, Client>,
     pub cap: Option<Bucket>,
+    /// What it has used, in the last moments and over several of its phases.
     pub recent: Average,
     pub lasting: Average,
+    /// A part of the GPU's time.
     pub due: f64,
-    /// Since when it has been short of its due, and what it was using then.
-    pub owed: Option<(Nanos, f64)>,
+    /// While others are bounded for its sake: the least that it has been left.
+    pub owed: Option<f64>,
     pub bound: Option<Bound>,
     /// Its window, while it is beside a job of higher priority.
     pub outranked: Option<Nanos>,
@@ -97,6 +55,8 @@ pub struct Job {
     /// When it last used or wanted the GPU.
     pub active_at: Option<Nanos>,
     pub stall: Stall,
+    /// How long its debt would have taken to repay when its work last moved.
+    debt_before_stall: Nanos,
     pub history: History,
     /// Since it was last taken.
     pub total: Total,
@@ -117,21 +77,22 @@ impl Job {
             is_released: false,
             active_at: None,
             stall: Stall::None,
+            debt_before_stall: 0,
             history: History::new(now),
             total: Total::default(),
         };
-        job.set_terms(terms);
+        job.set_terms(now, terms);
         job
     }
 
     /// A change of cap keeps any debt.
-    pub fn set_terms(&mut self, terms: Terms) {
+    pub fn set_terms(&mut self, now: Nanos, terms: Terms) {
         let terms =
             if terms.is_exempt { Terms { cap: None, paused: false, ..terms } } else { terms };
         self.terms = terms;
         match (&mut self.cap, terms.cap) {
             (Some(cap), Some(rate)) => cap.rate = rate.fraction(),
-            (cap, rate) => *cap = rate.map(|rate| Bucket::new(rate.fraction(), 2 * TICK)),
+            (cap, rate) => *cap = rate.map(|rate| Bucket::new(now, rate.fraction(), 2 * TICK)),
         }
     }
 
@@ -148,8 +109,8 @@ impl Job {
         sum.lost = sum.lost.saturating_sub(sum.used);
         self.recent.add(passed, sum, SHORT_MEMORY);
         self.lasting.add(passed, sum, LONG_MEMORY);
-        self.cap.iter_mut().for_each(|cap| cap.charge(sum.used as f64));
-        self.bound.iter_mut().for_each(|bound| bound.bucket.charge(sum.used as f64));
+        self.cap.iter_mut().for_each(|cap| cap.charge(sum.used));
+        self.bound.iter_mut().for_each(|bound| bound.bucket.charge(sum.used));
 
         let wanted = sum.used + sum.lost;
         self.history.add(now, sum.used, wanted);
@@ -168,32 +129,52 @@ impl Job {
         self.recent.demand().min(self.ceiling())
     }
 
+    /// The most that its terms let it take.
     pub fn ceiling(&self) -> f64 {
         if self.terms.paused { 0.0 } else { self.cap.as_ref().map_or(1.0, |cap| cap.rate) }
     }
 
-    pub fn backlog(&self, now: Nanos) -> Nanos {
-        self.clients.values().map(|client| client.backlog(now)).sum()
+    /// How long its worst debt would take to repay.
+    pub fn debt(&self) -> Nanos {
+        let buckets = self.cap.iter().chain(self.bound.iter().map(|bound| &bound.bucket));
+        buckets.map(|bucket| -bucket.balance() as Nanos).max().unwrap_or(0)
     }
 
-    /// Whether its share sets its pace.
-    pub fn is_rationed(&self) -> bool {
-        self.demand() > self.due + crate::dues::LIGHT_SHORTFALL
+    /// `busy` processes are taking turns on the GPU.
+    pub fn note_stall(&mut self, now: Nanos, busy: u64) {
+        if self.stall == Stall::None {
+            self.debt_before_stall = self.debt();
+        }
+        let stalls = self.clients.values().map(|it| it.stall(now, busy, self.debt_before_stall));
+        self.stall = stalls.max().unwrap_or_default();
     }
 
-    /// The expected time of what it has launched and not reported.
-    pub fn in_flight(&self, now: Nanos) -> f64 {
-        self.clients.values().map(|it| it.heard(now).in_flight.min(MOST_DEBT) as f64).sum()
-    }
-
-    /// The same, with what it has reported on the time after `settled`.
-    pub fn uncharged(&self, now: Nanos, settled: Nanos) -> f64 {
-        let reported = self.clients.values().map(|it| it.track.unsettled(settled) * it.order.scale);
-        self.in_flight(now) + reported.sum::<f64>()
+    /// All time before `settled` has been charged.
+    pub fn fill_buckets(&mut self, now: Nanos, passed: Nanos, settled: Nanos) {
+        if self.cap.is_none() && self.bound.is_none() {
+            return;
+        }
+        let clients = self.clients.values();
+        let in_flight =
+            clients.clone().map(|it| it.heard(now).in_flight.min(MOST_DEBT) as f64).sum();
+        let reported: f64 =
+            clients.clone().map(|it| it.track.unsettled(settled) * it.order.scale).sum();
+        let oldest = clients
+            .filter_map(|it| it.heard(now).oldest)
+            .min()
+            .filter(|_| self.stall != Stall::Stuck);
+        let work = Outstanding { expected: in_flight + reported, in_flight, oldest };
+        self.cap.iter_mut().for_each(|cap| cap.fill(passed, work));
+        self.bound.iter_mut().for_each(|bound| bound.fill(passed, work, self.stall != Stall::None));
     }
 
     pub fn is_idle(&self, now: Nanos) -> bool {
         self.active_at.is_none_or(|at| now >= at + IDLE)
+    }
+
+    /// Whether it is bounded for an owed job's sake, and not for a priority's.
+    pub fn is_over_its_due(&self) -> bool {
+        self.bound.is_some() && self.outranked.is_none()
     }
 
     pub fn is_background(&self) -> bool {

@@ -2,20 +2,28 @@
 //!
 //! It reads no clock and does no I/O, so the daemon and the tests drive the same code. It trusts no
 //! report: any numbers are survivable.
+//!
+//! 1. `track`, `timeline` and `division` turn the processes' reports into charges.
+//! 2. `dues` says which jobs are over their dues beside one that is under, and `bound` keeps their accounts.
+//! 3. `grants` gives each job its token. `orders` and `window` say when it may launch beyond that.
 
 #![forbid(unsafe_code)]
 
 mod average;
+mod bound;
 mod bucket;
+mod client;
 mod division;
 mod dues;
 mod grants;
 mod hierarchy;
 mod job;
+mod orders;
 mod scheduler;
 pub mod shares;
 mod stall;
 mod timeline;
+mod track;
 mod usage;
 mod window;
 

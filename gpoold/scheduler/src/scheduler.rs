@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 
 use gpool_wire::page::Slot;
-use gpool_wire::time::{Activity, REPORT_PERIOD, Report, TICK};
+use gpool_wire::time::{REPORT_PERIOD, TICK};
 
 use crate::average::Average;
-use crate::division::{self, Charge};
-use crate::dues::{self, Bound, SHORT_MEMORY};
-use crate::grants::{self, Grant};
-use crate::job::{Client, Job, Terms};
+use crate::bound::Bound;
+use crate::client::Client;
+use crate::division::Division;
+use crate::grants::Grant;
+use crate::job::{Job, Terms};
+use crate::orders::{self, Orders};
 use crate::usage::{Total, Usage};
 use crate::window::Window;
-use crate::{ClientId, JobId, Nanos, Stall, timeline};
+use crate::{ClientId, JobId, Nanos, Stall, dues, timeline};
 
 /// How often dues are worked out, and so how often to look while no job is bounded.
 const REVIEW: Nanos = 5 * TICK;
@@ -23,25 +25,31 @@ const QUIET_TICK: Nanos = 10 * TICK;
 #[derive(Debug, Default)]
 pub struct Scheduler {
     jobs: BTreeMap<JobId, Job>,
+    division: Division,
     window: Window,
-    /// The GPU's idle time under holds, as its `used`.
+    orders: Orders,
+    /// The time that holds have lately wasted.
     waste: Average,
     /// All time before this has been charged.
     settled: Nanos,
-    busy_until: Nanos,
-    dbg: Vec<[f64; 7]>,
     polled_at: Nanos,
-    ticked_at: Nanos,
-    reviewed_at: Nanos,
+    charged_at: Nanos,
+    arrived_at: Option<Nanos>,
+    /// When dues are next worked out.
+    review_at: Nanos,
 }
 
 impl Scheduler {
     /// Adds a job, or changes its terms.
     pub fn handle_terms(&mut self, now: Nanos, id: JobId, terms: Terms) {
         if self.jobs.is_empty() {
-            *self = Self { settled: now, ticked_at: now, ..Self::default() };
+            *self = Self { settled: now, ..Self::default() };
         }
-        self.jobs.entry(id).or_insert_with(|| Job::new(now, terms)).set_terms(terms);
+        let job = self.jobs.entry(id).or_insert_with(|| Job::new(now, terms));
+        if job.terms.paused && !terms.paused {
+            self.arrived_at.get_or_insert(now);
+        }
+        job.set_terms(now, terms);
         self.start_afresh();
     }
 
@@ -52,55 +60,37 @@ impl Scheduler {
 
     /// Takes what a process has written to its slot.
     pub fn read(&mut self, now: Nanos, id: ClientId, slot: &Slot) {
-        let Some(job) = self.jobs.get_mut(&id.job) else { return };
-        let (client, activity) = (
-            job.clients
-                .entry(id.slot)
-                .or_insert_with(|| Client { reported_at: now, ..Client::default() }),
-            slot.activity(),
-        );
-        if client.activity.in_flight == 0 {
-            client.moved_at = activity.seen_at;
+        if let Some(job) = self.jobs.get_mut(&id.job) {
+            job.clients.entry(id.slot).or_insert_with(|| Client::new(now)).read(
+                now,
+                self.settled,
+                slot,
+            );
         }
-        (client.activity, client.has_ended) = (activity, false);
-        slot.drain(|report| {
-            if let Report::Batch(batch) = report {
-                (client.moved_at, client.reported_at) = (batch.end.min(now), now);
-            }
-            client.track.push(now, self.settled, report);
-        });
     }
 
     pub fn handle_client_end(&mut self, id: ClientId) {
-        if let Some(client) =
-            self.jobs.get_mut(&id.job).and_then(|job| job.clients.get_mut(&id.slot))
-        {
-            (client.activity, client.has_ended) = (Activity::default(), true);
-        }
+        let client = self.jobs.get_mut(&id.job).and_then(|job| job.clients.get_mut(&id.slot));
+        client.into_iter().for_each(Client::end);
+        self.charged_at = 0;
     }
 
     /// Brings every grant up to date, and says when to poll again if no process asks before.
     pub fn poll(&mut self, now: Nanos) -> Nanos {
         self.note_activity(now);
-        if now >= self.ticked_at + TICK / 2 {
+        if now >= self.charged_at + TICK / 2 {
             self.charge(now);
+            self.finish_arrival(now);
         }
         let mut jobs: Vec<_> = self.jobs.values_mut().collect();
-        if now >= self.reviewed_at + REVIEW - TICK / 2 {
+        if now >= self.review_at && self.arrived_at.is_none() {
             dues::review(now, &mut jobs, self.waste.used());
-            self.reviewed_at = now;
+            self.review_at = now + REVIEW - TICK / 2;
         }
-        grants::rank(now, &mut jobs);
+        orders::rank(now, &mut jobs);
         let passed = now.saturating_sub(self.polled_at);
-        for job in jobs.iter_mut().filter(|job| job.is_bounded() || job.cap.is_some()) {
-            let (in_flight, uncharged) = (job.in_flight(now), job.uncharged(now, self.settled));
-            let backlog = job.backlog(now);
-            job.cap.iter_mut().for_each(|cap| cap.fill(passed, uncharged));
-            job.bound
-                .iter_mut()
-                .for_each(|bound| bound.fill(now, passed, in_flight, backlog, uncharged));
-        }
-        grants::order(now, &mut jobs, self.window.size(), &mut self.busy_until);
+        jobs.iter_mut().for_each(|job| job.fill_buckets(now, passed, self.settled));
+        self.orders.write(now, &mut jobs, self.window.size());
         self.polled_at = now;
 
         let active = jobs.iter().filter(|job| !job.is_idle(now));
@@ -133,126 +123,67 @@ impl Scheduler {
         self.jobs.get_mut(&id).map(|job| std::mem::take(&mut job.total)).unwrap_or_default()
     }
 
-    pub fn debug(&self) -> String {
-        let j: Vec<_> = self
-            .jobs
-            .values()
-            .map(|j| {
-                format!(
-                    "u{:.1} d{:.1} D{:.1} due{:.1} s{:.2} {}{}",
-                    100. * j.recent.used(),
-                    100. * j.demand(),
-                    100. * j.lasting.demand(),
-                    100. * j.due,
-                    j.clients.values().next().map_or(0., |c| c.order.scale),
-                    if j.owed.is_some() { "OWED" } else { "" },
-                    j.bound.as_ref().map_or(String::new(), |b| format!(
-                        "B{:.0} f{:.1}",
-                        b.bucket.balance() * b.bucket.rate / 1e6,
-                        j.in_flight(self.polled_at) / 1e6
-                    ))
-                )
-            })
-            .collect();
-        let e: Vec<_> = self
-            .dbg
-            .iter()
-            .map(|d| {
-                format!(
-                    "unch/exp/unsure/least/est/busy {:.1?}",
-                    d[1..].iter().map(|x| 100. * x / d[0]).collect::<Vec<_>>()
-                )
-            })
-            .collect();
-        format!(
-            "W{} waste{:.1} | {} {e:?}",
-            self.window.size() / 1000,
-            100. * self.waste.used(),
-            j.join(" | ")
-        )
-    }
-
     /// What was used under other terms, or beside other jobs, says little of what is due now.
     fn start_afresh(&mut self) {
         for job in self.jobs.values_mut() {
             job.lasting = job.recent;
             job.bound.iter_mut().for_each(Bound::forgive);
         }
-        self.reviewed_at = 0;
+        self.window.restart();
     }
 
+    /// A job that returns from idleness counts as a new one.
     fn note_activity(&mut self, now: Nanos) {
         let clients = self.jobs.values().flat_map(|job| job.clients.values());
         let busy = clients.filter(|client| client.heard(now).running.is_some()).count() as u64;
         let mut has_any_returned = false;
         for job in self.jobs.values_mut() {
-            job.stall =
-                job.clients.values().map(|it| it.stall(now, busy)).max().unwrap_or_default();
-            if job.clients.values().any(|it| it.is_active(now) || it.reported_at > self.polled_at) {
+            job.note_stall(now, busy);
+            if job.clients.values().any(|it| it.is_active(now) || it.reported_at >= self.polled_at)
+            {
                 has_any_returned |= job.is_idle(now);
                 job.active_at = Some(now);
             }
         }
         if has_any_returned {
-            self.waste = Average::default();
-            for job in self.jobs.values_mut() {
-                job.recent = Average::default();
-            }
-            self.start_afresh();
-            self.reviewed_at = now;
+            self.arrived_at.get_or_insert(now);
         }
     }
 
-    /// Settles the time on which every process that is still heard from has reported.
+    /// Once the time before a job's arrival has been charged, what was used in it is forgotten.
+    fn finish_arrival(&mut self, now: Nanos) {
+        if self.arrived_at.take_if(|at| self.settled >= *at).is_some() {
+            self.waste = Average::default();
+            self.jobs.values_mut().for_each(|job| job.recent = Average::default());
+            self.start_afresh();
+            self.review_at = now + REVIEW - TICK / 2;
+        }
+    }
+
+    /// Charges the time on which every process that is still heard from has reported.
     fn charge(&mut self, now: Nanos) {
-        let mut horizon = now.saturating_sub(REPORT_PERIOD + TICK / 2);
-        let mut tracks = Vec::new();
-        for client in self.jobs.values_mut().flat_map(|job| job.clients.values_mut()) {
+        let clients = self.jobs.values_mut().flat_map(|job| job.clients.values_mut());
+        let (mut horizon, mut tracks) = (now, Vec::new());
+        for client in clients {
             let activity = client.heard(now);
+            if !client.has_ended {
+                horizon = horizon.min(now.saturating_sub(REPORT_PERIOD + TICK / 2));
+            }
             horizon = horizon.min(activity.running.map_or(now, |_| activity.seen_at));
-            client.track.running = activity.running;
+            client.track.running_since = activity.running.map(|(since, _)| since);
             tracks.push(&mut client.track);
         }
         let Some(passed) = horizon.checked_sub(self.settled).filter(|it| *it > 0) else { return };
         let (evidence, summary) = timeline::settle(&mut tracks, self.settled, horizon);
-        if crate::dues::knob("EV", 0.0) > 0.0 {
-            self.dbg.resize(evidence.len(), [0.0; 7]);
-            for (d, e) in self.dbg.iter_mut().zip(&evidence) {
-                for (a, b) in d.iter_mut().zip([
-                    summary.length,
-                    e.unchecked,
-                    e.expected,
-                    e.unsure,
-                    e.least,
-                    e.estimated,
-                    summary.busy,
-                ]) {
-                    *a = *a * (1.0 - summary.length / 2e9) + b
-                }
-            }
-        }
-        let mut charges = division::divide(&evidence, &summary).into_iter();
+        let mut charges = self.division.divide(&evidence, &summary).into_iter();
         for job in self.jobs.values_mut() {
             job.charge(horizon, passed, charges.by_ref());
         }
-        self.waste.add(
-            passed,
-            Charge { used: summary.wasted as Nanos, ..Charge::default() },
-            SHORT_MEMORY,
-        );
-        let bounds = self
-            .jobs
-            .values()
-            .filter(|job| job.outranked.is_none())
-            .filter_map(|job| job.bound.as_ref());
-        if let Some(debt) = bounds.map(|bound| bound.bucket.debt()).max() {
-            let gain = self
-                .jobs
-                .values()
-                .filter_map(|job| Some(job.lasting.used() - job.owed?.1))
-                .sum::<f64>();
-            self.window.adjust(summary.length, summary.wasted, gain.max(0.0), debt);
-        }
-        (self.settled, self.ticked_at) = (horizon, now);
+        (self.settled, self.charged_at) = (horizon, now);
+
+        self.waste.add_time(summary.length, summary.wasted);
+        let gain = |job: &Job| Some(job.lasting.used().max(job.recent.used()) - job.owed?);
+        let gain = self.jobs.values().filter_map(gain).sum();
+        self.window.adjust(&summary, self.jobs.values().any(Job::is_over_its_due).then_some(gain));
     }
 }

@@ -3,7 +3,7 @@
 //! A probe's time includes any turns that the hardware gave to other contexts meanwhile. Those only add,
 //! so on a shared GPU the probes to believe are those that are close to the shortest.
 
-use gpool_wire::sys::{MICROSECOND, MILLISECOND, Nanos, SECOND};
+use gpool_wire::sys::{MICROSECOND, Nanos, SECOND};
 use gpool_wire::time::TURN;
 use rustc_hash::FxHashMap;
 
@@ -13,11 +13,11 @@ use crate::Kind;
 const MOST_KINDS: usize = 1 << 15;
 
 /// A kind is probed at every launch until this many sure measurements agree, or it has had this many in all.
-const FIRST_PROBES: (u32, u32) = (3, 32);
+const FIRST_PROBES: (u32, u32) = (3, 64);
 
-/// The shortest measurement is remembered for one to two periods, each of at least this time and
-/// this many measurements.
-const PERIOD: (Nanos, u32) = (2 * SECOND, 16);
+/// The shortest measurement is remembered for one to two periods, each of at least this time and this
+/// many measurements. One that followed the process's own work is likelier to be clean, and counts as 16.
+const PERIOD: (Nanos, u32) = (2 * SECOND, 256);
 
 /// Less than any switch of context takes.
 const SWITCH: Nanos = 10 * MICROSECOND;
@@ -32,6 +32,8 @@ pub enum Company {
     /// It was launched on an idle stream, so it may have waited for a switch, or for a whole turn.
     Ahead,
 }
+
+const FIRST_GUESS: Nanos = 250 * MICROSECOND;
 
 /// No launch is free.
 const LEAST: Nanos = MICROSECOND;
@@ -55,46 +57,69 @@ struct History {
     measurements: u32,
     /// How many are in the mean.
     believed: u32,
-    /// Until it has been measured.
-    launches: u32,
+    /// Of the recent ones that followed the process's own work: their mean, and the part left out of `mean`.
+    raw_mean: Nanos,
+    rejected: f64,
+    /// How often it has been launched on a token before it was measured.
+    guesses: u32,
     /// The shortest measurement of the last period and of this one.
     shortest: [Option<Nanos>; 2],
-    /// When this period began, and `measurements` at that time.
+    /// When this period began, and the measurements in it.
     period: (Nanos, u32),
 }
 
 #[derive(Default)]
-pub struct Estimates(FxHashMap<Kind, History>);
+pub struct Estimates {
+    kinds: FxHashMap<Kind, History>,
+    /// About the median of what a switch adds to a probe on an idle stream.
+    switch: Nanos,
+}
 
 impl Estimates {
     pub fn get(&self, kind: Kind) -> Estimate {
         let new = History::default();
-        let history = self.0.get(&kind).unwrap_or(&new);
+        let history = self.kinds.get(&kind).unwrap_or(&new);
+        // A turn ends inside a kernel only so often. Beyond that, it is the kernel's own time that varies.
+        let variation =
+            ((history.rejected - history.mean as f64 / TURN as f64) * 5.0 - 1.0).clamp(0.0, 1.0);
+        // As much as half of what was left out may still have been a neighbour's.
+        let more =
+            ((history.raw_mean / 2).saturating_sub(history.mean) as f64 * variation) as Nanos;
         Estimate {
-            time: history.mean,
+            time: match () {
+                () if history.is_sure || more > 0 => history.mean + more,
+                () => history.mean.saturating_sub(self.switch).max(history.mean / 8),
+            },
             // Each counts for more than the last, so a bounded job has few in flight before one ends.
-            guess: if history.mean > 0 { 0 } else { MILLISECOND << (2 * history.launches.min(3)) },
-            is_sure: history.is_sure,
+            guess: if history.mean > 0 { 0 } else { FIRST_GUESS << (2 * history.guesses.min(4)) },
+            is_sure: history.is_sure && more == 0,
             is_settled: history.is_sure && history.believed >= FIRST_PROBES.0
                 || history.measurements >= FIRST_PROBES.1,
-            is_first: history.mean == 0 && history.launches == 0,
+            is_first: !self.kinds.contains_key(&kind),
         }
     }
 
-    pub fn launch_unmeasured(&mut self, kind: Kind) {
+    pub fn launch_unmeasured(&mut self, kind: Kind, is_bounded: bool) {
         let history = self.history(kind);
-        history.launches = history.launches.saturating_add(1);
+        history.guesses = history.guesses.saturating_add(is_bounded.into());
     }
 
     pub fn forget(&mut self, kind: Kind) {
-        self.0.remove(&kind);
+        self.kinds.remove(&kind);
     }
 
     pub fn learn(&mut self, now: Nanos, kind: Kind, took: Nanos, company: Company) {
-        let (it, took) = (self.history(kind), took.max(LEAST));
-        if now >= it.period.0 + PERIOD.0 && it.measurements - it.period.1 >= PERIOD.1 {
-            (it.shortest, it.period) = ([it.shortest[1], None], (now, it.measurements));
+        let known = self.get(kind);
+        let added = took.saturating_sub(known.time);
+        if known.is_sure && company == Company::Ahead && (SWITCH..20 * SWITCH).contains(&added) {
+            self.switch =
+                if added > self.switch { self.switch + LEAST } else { self.switch - LEAST };
         }
+        let (it, took) = (self.history(kind), took.max(LEAST));
+        if now >= it.period.0 + PERIOD.0 && it.period.1 >= PERIOD.1 {
+            (it.shortest, it.period) = ([it.shortest[1], None], (now, 0));
+        }
+        it.period.1 = it.period.1.saturating_add(if company == Company::Ahead { 1 } else { 16 });
         it.measurements = it.measurements.saturating_add(1);
         let before = it.shortest.into_iter().flatten().min();
         it.shortest[1] = Some(it.shortest[1].map_or(took, |shortest| shortest.min(took)));
@@ -110,6 +135,10 @@ impl Estimates {
         if is_refuted || it.mean < shortest {
             (it.mean, it.believed, it.is_sure) = (shortest, 0, false);
         }
+        if company != Company::Ahead {
+            it.raw_mean = (it.raw_mean.max(it.mean) * 15 + took) / 16;
+            it.rejected += (f64::from(took > longest(company)) - it.rejected) / 16.0;
+        }
         if took <= longest(company) {
             it.believed = it.believed.saturating_add(1);
             let weight = Nanos::from(it.believed.min(8));
@@ -124,10 +153,10 @@ impl Estimates {
     }
 
     fn history(&mut self, kind: Kind) -> &mut History {
-        if self.0.len() >= MOST_KINDS {
-            self.0.clear();
+        if self.kinds.len() >= MOST_KINDS {
+            self.kinds.clear();
         }
-        self.0.entry(kind).or_default()
+        self.kinds.entry(kind).or_default()
     }
 }
 
@@ -137,10 +166,10 @@ mod tests {
 
     const KIND: Kind = Kind(7);
 
-    fn after(was_alone: bool, microseconds: &[Nanos]) -> (Nanos, bool) {
+    fn after(company: Company, microseconds: &[Nanos]) -> (Nanos, bool) {
         let mut estimates = Estimates::default();
         for (number, took) in (0..).zip(microseconds) {
-            estimates.learn(number * SECOND / 10, KIND, took * MICROSECOND, was_alone);
+            estimates.learn(number * SECOND / 10, KIND, took * MICROSECOND, company);
         }
         let estimate = estimates.get(KIND);
         (estimate.time / MICROSECOND, estimate.is_sure)
@@ -151,23 +180,28 @@ mod tests {
         let mut estimates = Estimates::default();
         let guesses = [(); 5].map(|()| {
             let guess = estimates.get(KIND).guess;
-            estimates.launch_unmeasured(KIND);
-            guess / MILLISECOND
+            estimates.launch_unmeasured(KIND, true);
+            guess / MICROSECOND
         });
-        assert_eq!(guesses, [1, 4, 16, 64, 64]);
+        assert_eq!(guesses, [250, 1000, 4000, 16_000, 64_000]);
     }
 
     #[test]
     fn another_contexts_turn_is_left_out() {
-        assert_eq!(after(false, &[2600, 500, 2600, 500]), (500, true));
-        assert_eq!(after(false, &[2600, 2600]), (2600, false));
-        assert_eq!(after(true, &[100, 500, 300]), (300, true));
+        assert_eq!(after(Company::Interrupting, &[2600, 500, 2600, 500]), (500, true));
+        assert_eq!(after(Company::Interrupting, &[2600, 2600]), (2600, false));
+        assert_eq!(after(Company::Ahead, &[600, 600]), (600, false));
+        assert_eq!(after(Company::Absent, &[100, 500, 300]), (300, true));
+    }
+
+    #[test]
+    fn a_kind_that_varies_is_unsure_and_not_taken_for_its_shortest() {
+        let (time, is_sure) = after(Company::Interrupting, &[20, 3000, 20, 800].repeat(10));
+        assert!((300..1000).contains(&time) && !is_sure, "{time}");
     }
 
     #[test]
     fn a_kind_that_lengthens_is_believed_in_the_end() {
-        let lengthening = |count| [&[20][..], &vec![900; count]].concat();
-        assert_eq!(after(false, &lengthening(20)).0, 20);
-        assert_eq!(after(false, &lengthening(50)).0, 900);
+        assert_eq!(after(Company::Interrupting, &[&[20][..], &[900; 60]].concat()), (900, true));
     }
 }

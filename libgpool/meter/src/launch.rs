@@ -2,17 +2,24 @@
 //! close a batch, or to be a probe.
 
 use gpool_wire::sys::{MICROSECOND, Nanos};
-use gpool_wire::time::TICK;
+use gpool_wire::time::{Order, TICK};
 
 use crate::estimates::Estimate;
 use crate::stream::{End, Entry};
 use crate::{EventId, Host, Kind, Meter, StreamId};
 
-/// Events take places in the driver's queue, which has about 1024, and the job may need nearly all.
-const MOST_EVENTS: usize = 64;
+/// Events take places in the driver's queue, and the job may need nearly all. So batches double in size
+/// with each of this many that are in flight.
+const DOUBLING: usize = 5;
 
-/// A deep queue is measured in about this many batches.
-const BATCHES_IN_FLIGHT: Nanos = 16;
+/// The most first probes in flight. Half of them are kept for kinds that have never been measured.
+const MOST_FIRST_PROBES: usize = 24;
+
+/// An unmeasured launch adds no time to a batch, so it ends one that has this many.
+const MOST_UNMEASURED: u64 = 64;
+
+/// A marker on an idle stream says what time it is on the GPU, well enough for a long probe for this long.
+const CLOCK_LASTS: Nanos = 10 * TICK;
 
 /// Longer than a launch takes the host when there is nothing to load.
 const LAUNCH_CALL: Nanos = 10 * MICROSECOND;
@@ -43,7 +50,7 @@ pub struct Recording {
 impl Meter {
     /// `stalls` says that the work waits, in part, for something other than the GPU.
     pub fn admit(&mut self, id: StreamId, kind: Kind, stalls: bool, host: &impl Host) -> Step {
-        if let Some(until) = self.hold(host) {
+        if let Some(until) = self.hold(kind, host) {
             // The wait may be long, and what has been launched should be measured to its end.
             return self.close(id, host).map_or(Step::Wait(until), Step::Record);
         }
@@ -52,28 +59,31 @@ impl Meter {
 
     fn count(&mut self, id: StreamId, kind: Kind, stalls: bool, host: &impl Host) -> Option<Step> {
         let (now, order, estimate) = (host.now(), host.slot().order(), self.estimates.get(kind));
-        let size =
-            (order.batch.max(self.in_flight / BATCHES_IN_FLIGHT) as f64 / order.scale) as Nanos;
+        let size = self.batch_size(order);
         let is_long = estimate.time >= size / 2;
         // At random, so that no rhythm in the job's launches hides a kind from the probes.
         let (limit, is_drawn) =
             (self.random.u64(size / 2..=size.saturating_add(size / 2)), self.random.u8(..4) == 0);
-        let (spare_events, is_due) =
-            (MOST_EVENTS.saturating_sub(self.closed), now >= self.probed_at + TICK);
-        let has_clock = self.recorded_at > 0;
+        let (has_room, is_due) = (
+            self.first_probes < MOST_FIRST_PROBES / if estimate.time == 0 { 1 } else { 2 },
+            now >= self.probed_at + TICK,
+        );
+        let has_clock = now < self.marked_at + CLOCK_LASTS;
 
         let stream = self.stream(id)?;
         let open = stream.open();
         if open.is_none() {
             (stream.limit, stream.thread) = (stream.limit.min(2 * size), host.thread());
         }
-        let is_full = open.map_or(0, |open| open.expected) + estimate.time >= stream.limit;
+        let (expected, launches) = open.map_or((0, 0), |open| (open.expected, open.launches));
+        let is_full = expected + estimate.time >= stream.limit
+            || estimate.time == 0 && launches >= MOST_UNMEASURED;
         let is_marked = stream.is_marked;
         let is_probe = is_marked
             || match estimate.is_settled {
                 _ if stalls => false,
-                true => spare_events >= 2 && (is_long || is_full && (is_due || is_drawn)),
-                false => spare_events > MOST_EVENTS / 2,
+                true => is_long || is_full && (is_due || is_drawn),
+                false => has_room,
             };
         // A short probe needs an event just before it, to be timed by the GPU's clock alone.
         let follows_event = open.is_none() && !stream.is_stalled;
@@ -81,6 +91,7 @@ impl Meter {
         if is_probe && !(follows_event && (is_marked || is_timed || is_long && has_clock)) {
             let entry = stream.take_or_new(now);
             stream.is_marked = true;
+            self.marked_at = now;
             if let Some(recording) = self.push(id, entry, host) {
                 return Some(Step::Record(recording));
             }
@@ -100,8 +111,9 @@ impl Meter {
         entry.is_unsure |= !estimate.is_sure;
         entry.stalls |= stalls;
         stream.is_marked = false;
-        let recording = if is_probe || is_full && spare_events > 0 {
+        let recording = if is_probe || is_full {
             entry.probe = Some(kind).filter(|_| is_probe);
+            entry.is_first_probe = is_probe && !estimate.is_settled;
             stream.limit = limit;
             self.push(id, entry, host)
         } else {
@@ -111,10 +123,20 @@ impl Meter {
             );
             None
         };
+        if estimate.time == 0 {
+            self.estimates.launch_unmeasured(kind, !host.gate().is_open());
+        }
         self.note_launch(kind, estimate, stalls, is_probe.then_some(now));
         self.spend(entry.pace(order.scale) - before, host);
         let follows_first_launch = estimate.is_first;
         Some(Step::Launch(recording.map(|it| Recording { follows_first_launch, ..it })))
+    }
+
+    /// In expected time.
+    fn batch_size(&self, order: Order) -> Nanos {
+        let size = order.batch as f64 / order.scale
+            * (self.closed.saturating_sub(2 * self.first_probes) as f64 / DOUBLING as f64).exp2();
+        (size as Nanos).min(Nanos::MAX / 4)
     }
 
     fn note_launch(
@@ -126,9 +148,6 @@ impl Meter {
     ) {
         self.probed_at = probed_at.unwrap_or(self.probed_at);
         self.table.set(kind, Some(estimate.time).filter(|_| estimate.is_settled && !stalls));
-        if estimate.time == 0 {
-            self.estimates.launch_unmeasured(kind);
-        }
     }
 
     fn spend(&mut self, time: Nanos, host: &impl Host) {
@@ -162,8 +181,7 @@ impl Meter {
 
     /// Ends the stream's open batch, if it has one.
     pub(crate) fn close(&mut self, id: StreamId, host: &impl Host) -> Option<Recording> {
-        let has_room = self.closed < MOST_EVENTS;
-        let stream = self.streams.iter_mut().find(|it| it.id == Some(id) && has_room)?;
+        let stream = self.streams.iter_mut().find(|it| it.id == Some(id))?;
         stream.open()?;
         let entry = stream.take_or_new(host.now());
         self.push(id, entry, host)
@@ -175,8 +193,13 @@ impl Meter {
         id: StreamId,
         host: &impl Host,
     ) -> Option<Recording> {
-        let (least, expected) = (host.slot().order().batch / 4, self.stream(id)?.counter.total());
-        let is_worthwhile = expected >= least || host.now() >= self.recorded_at + least;
+        let least = self.batch_size(host.slot().order()) / 4;
+        let is_due = host.now() >= self.recorded_at + least;
+        let stream = self.stream(id)?;
+        let open = stream.open()?;
+        // While the GPU is behind, an event costs the job no time.
+        let is_behind = !stream.closed.is_empty() && !host.slot().order().is_alone;
+        let is_worthwhile = is_due || is_behind || open.expected >= least || open.guessed > 0;
         is_worthwhile.then(|| self.close(id, host))?
     }
 
@@ -187,6 +210,7 @@ impl Meter {
         let end = if event.is_some() { End::Unknown } else { End::Assumed };
         self.stream(id)?.closed.push_back(Entry { number, end, ..entry });
         self.closed += 1;
+        self.first_probes += usize::from(entry.is_first_probe);
         Some(Recording { stream: id, event: event?, entry: number, follows_first_launch: false })
     }
 }

@@ -16,15 +16,15 @@ pub struct Meter {
     pub(crate) waits: Waits,
     /// The unmeasured work of streams that have been destroyed.
     pub(crate) orphaned: Option<Entry>,
-    /// How many batches are closed and not yet reported.
+    /// How many batches are closed and not yet reported, and how many of them probe kinds that have not settled.
     pub(crate) closed: usize,
+    pub(crate) first_probes: usize,
     pub(crate) entries_made: u64,
-    /// When it last recorded an event, made a probe, and looked at its events.
+    /// When it last recorded any event, recorded a marker, made a probe, and looked at its events.
     pub(crate) recorded_at: Nanos,
+    pub(crate) marked_at: Nanos,
     pub(crate) probed_at: Nanos,
     pub(crate) seen_at: Nanos,
-    /// As last published.
-    pub(crate) in_flight: Nanos,
     /// When it last told the daemon of its work, and until when it then had some.
     pub(crate) told_until: Nanos,
     pub(crate) random: fastrand::Rng,
@@ -42,11 +42,12 @@ impl Meter {
             waits: Waits::default(),
             orphaned: None,
             closed: 0,
+            first_probes: 0,
             entries_made: 0,
             recorded_at: 0,
+            marked_at: 0,
             probed_at: 0,
             seen_at: 0,
-            in_flight: 0,
             told_until: 0,
             random: fastrand::Rng::with_seed(1),
             spare_counters: Vec::new(),
@@ -115,6 +116,7 @@ impl Meter {
         for mut stream in self.streams.extract_if(.., |stream| is_gone(stream)) {
             stream.take_open();
             self.closed -= stream.closed.len();
+            self.first_probes -= stream.closed.iter().filter(|it| it.is_first_probe).count();
             self.spare_counters.push(stream.counter);
         }
     }

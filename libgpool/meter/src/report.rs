@@ -12,7 +12,7 @@ use crate::{Host, Meter, Query};
 const NEARLY_FULL: u64 = 896;
 
 impl Meter {
-    /// For the shim's own thread, which calls it every [`REPORT_PERIOD`] until the meter is idle.
+    /// For the shim's own thread, which calls it every [`Meter::period`] until the meter is idle.
     ///
     /// That thread cannot record, so a batch that the application has left open is taken to have lasted
     /// as long as expected.
@@ -37,6 +37,12 @@ impl Meter {
             self.report(Report::Batch(orphaned.batch(0, now)), host);
         }
         self.publish(host);
+    }
+
+    /// A bounded job's work may be waiting for a launch that is held elsewhere, and the daemon must see that
+    /// soon.
+    pub fn period(&self, host: &impl Host) -> Nanos {
+        if host.gate().is_open() || self.closed == 0 { REPORT_PERIOD } else { TICK / 2 }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -69,8 +75,7 @@ impl Meter {
     pub fn publish(&mut self, host: &impl Host) {
         let (now, order) = (host.now(), host.slot().order());
         let entries = self.streams.iter().flat_map(Stream::entries).chain(self.orphaned);
-        self.in_flight =
-            entries.map(|entry| entry.pace(order.scale)).fold(0, Nanos::saturating_add);
+        let in_flight = entries.map(|entry| entry.pace(order.scale)).fold(0, Nanos::saturating_add);
         let running =
             self.streams.iter().filter_map(Stream::running).min_by_key(|(since, _)| *since);
         // Others must not make way for work that is waiting for something else, or only guessed at.
@@ -81,8 +86,14 @@ impl Meter {
         let busy_until = ends_at.saturating_add(self.waits.continues_for(now));
         host.slot().publish(Activity {
             seen_at: self.seen_at,
-            running: running.map(|(since, entry)| (since, entry.pace(order.scale))),
-            in_flight: self.in_flight,
+            running: running.map(|(since, entry)| (since, entry.longest(order.scale))),
+            in_flight,
+            oldest: self
+                .streams
+                .iter()
+                .filter_map(|it| it.entries().next())
+                .map(|it| it.opened_at)
+                .min(),
             busy_until,
             is_waiting: self.waits.is_waiting(),
         });
@@ -168,6 +179,7 @@ impl Meter {
         };
         let entry = stream.closed.pop_front()?;
         self.closed -= 1;
+        self.first_probes -= usize::from(entry.is_first_probe);
         let ready = std::mem::replace(&mut stream.last_end, end);
         Some((entry, entry.batch(ready, end)))
     }

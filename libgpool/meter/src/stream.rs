@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use gpool_wire::sys::Nanos;
-use gpool_wire::time::Batch;
+use gpool_wire::time::{Batch, TURN};
 
 use crate::{Counter, EventId, Kind, StreamId};
 
@@ -36,6 +36,7 @@ pub struct Entry {
     pub stalls: bool,
     /// Its one launch, if that is to be learnt from.
     pub probe: Option<Kind>,
+    pub is_first_probe: bool,
 }
 
 impl Entry {
@@ -51,6 +52,11 @@ impl Entry {
             is_sure: !self.is_unsure,
             is_awaited: false,
         }
+    }
+
+    /// The time that it may well take.
+    pub fn longest(&self, scale: f64) -> Nanos {
+        self.pace(scale).saturating_add(if self.is_unsure { self.launches * TURN / 2 } else { 0 })
     }
 
     /// The time that it counts for in tokens and windows.

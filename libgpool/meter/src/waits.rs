@@ -5,13 +5,16 @@ use gpool_wire::page::{HEARTBEAT_TIMEOUT, Permit};
 use gpool_wire::sys::{MICROSECOND, Nanos};
 use gpool_wire::time::{Cause, Order, REPORT_PERIOD, Report, TICK, Wait};
 
-use crate::{Host, Meter, Recording, StreamId};
+use crate::{Host, Kind, Meter, Recording, StreamId};
 
 /// A gap that is too short for another job to use, given the two switches of context.
 const SHORT_GAP: Nanos = 150 * MICROSECOND;
 
 /// After a run of short gaps, a process is expected to stay busy for this fraction of the run's length.
 const CONTINUATION: Nanos = 32;
+
+/// A yielding process launches a kernel only once the GPU has been left for this fraction of its length.
+const GAP_BEFORE: Nanos = 16;
 
 const SHORTEST_SLEEP: Nanos = 20 * MICROSECOND;
 
@@ -114,7 +117,7 @@ impl Meter {
     }
 
     /// Until when a launch must wait, if it must.
-    pub(crate) fn hold(&mut self, host: &impl Host) -> Option<Nanos> {
+    pub(crate) fn hold(&mut self, kind: Kind, host: &impl Host) -> Option<Nanos> {
         let gate = host.gate();
         if gate.is_open() && self.waits.held.is_none() {
             return None;
@@ -123,7 +126,9 @@ impl Meter {
         let hold = match gate.permit() {
             _ if gate.is_open() || gate.silence(now) >= HEARTBEAT_TIMEOUT => None,
             Permit::Launch => None,
-            Permit::Yield => self.yields_until(now, order, host).map(|until| (until, Cause::Share)),
+            Permit::Yield => {
+                self.yields_until(now, kind, order, host).map(|until| (until, Cause::Share))
+            }
             Permit::Stop => Some((Nanos::MAX, Cause::Limit)),
         };
         let cause = hold.map(|(_, cause)| cause);
@@ -141,9 +146,18 @@ impl Meter {
         hold.map(|(until, _)| until.min(now + HEARTBEAT_TIMEOUT / 4))
     }
 
-    fn yields_until(&mut self, now: Nanos, order: Order, host: &impl Host) -> Option<Nanos> {
-        if now < order.yield_until {
-            return Some(order.yield_until);
+    fn yields_until(
+        &mut self,
+        now: Nanos,
+        kind: Kind,
+        order: Order,
+        host: &impl Host,
+    ) -> Option<Nanos> {
+        // A long kernel cannot be taken back, so it is not launched into what may be a short gap.
+        let length = (self.estimates.get(kind).time as f64 * order.scale) as Nanos;
+        let gap_at = order.yield_until.saturating_add(length / GAP_BEFORE);
+        if now < gap_at {
+            return Some(gap_at);
         }
         if self.remaining(now, order.scale) < order.window {
             return None;

@@ -59,10 +59,12 @@ pub enum Report {
 pub struct Activity {
     /// Everything that had ended by this time has been reported.
     pub seen_at: Nanos,
-    /// Since when its oldest unfinished batch has been busy, and its expected time.
+    /// Since when its oldest unfinished batch has been busy, and the GPU time that it may well take.
     pub running: Option<(Nanos, Nanos)>,
     /// The expected time of all that it has launched and not yet reported.
     pub in_flight: Nanos,
+    /// When the oldest of that work was launched.
+    pub oldest: Option<Nanos>,
     /// Until when it would keep the GPU busy if it had it to itself.
     pub busy_until: Nanos,
     /// Whether a thread is waiting, to launch or for its work.

@@ -16,7 +16,7 @@ pub struct Gate {
     bounded: AtomicU32,
     /// Daemon, futex: counts the changes that may let a waiting launch go.
     changes: AtomicU32,
-    /// The job sets it to 1 before it sleeps, and the daemon to 0 when it wakes the job.
+    /// Job: how many of its threads are asleep. One that dies there only costs the daemon wake-up calls.
     asleep: AtomicU32,
     /// Job: the expected GPU time of all that it has launched while bounded.
     spent: AtomicU64,
@@ -69,10 +69,11 @@ impl Gate {
 
     /// Job: sleeps until there has been another change, or for `timeout`.
     pub fn wait(&self, changes: u32, timeout: Nanos) {
-        self.asleep.store(1, SeqCst);
+        self.asleep.fetch_add(1, SeqCst);
         // This is the mirror image of `wake`, so at least one of the two sees the other's write.
         fence(SeqCst);
         sys::wait(&self.changes, changes, timeout);
+        self.asleep.fetch_sub(1, SeqCst);
     }
 
     /// Daemon: read this before the slots, so that a token never overlooks a launch.
@@ -92,7 +93,7 @@ impl Gate {
     pub fn wake(&self) {
         self.changes.fetch_add(1, SeqCst);
         fence(SeqCst);
-        if self.asleep.swap(0, SeqCst) != 0 {
+        if self.asleep.load(SeqCst) != 0 {
             sys::wake(&self.changes);
         }
     }

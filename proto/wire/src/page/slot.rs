@@ -20,6 +20,7 @@ pub struct Slot {
     running_since: AtomicU64,
     running_expected: AtomicU64,
     in_flight: AtomicU64,
+    oldest: AtomicU64,
     busy_until: AtomicU64,
     is_waiting: AtomicU64,
     written: AtomicU64,
@@ -45,6 +46,7 @@ impl Slot {
         self.running_expected.store(expected, Release);
         self.running_since.store(since, Release);
         self.in_flight.store(activity.in_flight, Release);
+        self.oldest.store(activity.oldest.unwrap_or(0), Release);
         self.busy_until.store(activity.busy_until, Release);
         self.is_waiting.store(activity.is_waiting.into(), Release);
         self.seen_at.store(activity.seen_at, Release);
@@ -94,6 +96,7 @@ impl Slot {
             seen_at,
             running: (since != 0).then(|| (since, self.running_expected.load(Acquire))),
             in_flight: self.in_flight.load(Acquire),
+            oldest: Some(self.oldest.load(Acquire)).filter(|at| *at != 0),
             busy_until: self.busy_until.load(Acquire),
             is_waiting: self.is_waiting.load(Acquire) != 0,
         }

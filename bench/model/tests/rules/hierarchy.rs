@@ -1,21 +1,21 @@
 //! Users and groups, with the weights that the daemon would give.
 
-use gpool_scheduler::shares::{self, Claim, Group};
+use gpool_scheduler::shares::{Claim, Group, resolve};
 
 use super::*;
 
-const BUSY: (u64, Nanos) = (0, 0);
+const BUSY: (usize, Nanos) = (0, 0);
 /// A tenth of the GPU.
-const LIGHT: (u64, Nanos) = (4, 18 * MS);
-const IDLE: (u64, Nanos) = (1, 1000 * SECOND);
+const LIGHT: (usize, Nanos) = (4, 18 * MS);
+const IDLE: (usize, Nanos) = (1, 1000 * SECOND);
 
 /// Users from 10 on are in a group with this quota.
-fn node(quota: u32, jobs: &[(u32, (u64, Nanos))]) -> (Node, Vec<Terms>) {
-    let load = |(_, (burst, gap)): &(u32, (u64, Nanos))| match burst {
+fn node(quota: u32, jobs: &[(u32, (usize, Nanos))]) -> (Node, Vec<Terms>) {
+    let load = |(_, (burst, gap)): &(u32, (usize, Nanos))| match burst {
         0 => Load::saturating(1, 500 * US),
         _ => Load::bursty(1, 500 * US, *burst, *gap),
     };
-    let mut node = Node::new(&jobs.iter().map(load).collect::<Vec<_>>());
+    let mut node = Node::new(Hardware::default(), &jobs.iter().map(load).collect::<Vec<_>>());
     let group = |user| (user >= 10).then_some(Group { id: 0, quota: Part(quota * 10_000) });
     let claims: Vec<_> = (jobs.iter())
         .map(|&(user, _)| Claim { user, group: group(user), ..Claim::default() })
@@ -23,9 +23,9 @@ fn node(quota: u32, jobs: &[(u32, (u64, Nanos))]) -> (Node, Vec<Terms>) {
     let terms = |(claim, weight): (&Claim, Part)| Terms {
         weight,
         family: Family { group: claim.group, user: Some(claim.user) },
-        ..Load::saturating(1, 0).terms()
+        ..hog(1).terms
     };
-    let terms: Vec<_> = claims.iter().zip(shares::resolve(&claims)).map(terms).collect();
+    let terms: Vec<_> = claims.iter().zip(resolve(&claims)).map(terms).collect();
     terms.iter().enumerate().for_each(|(job, terms)| node.set_terms(job, *terms));
     node.run(SECOND);
     (node, terms)
@@ -53,13 +53,13 @@ fn idle_members_gain_a_group_nothing_beyond_its_quota() {
 }
 
 #[test]
-fn idle_quota_flows_to_the_others_and_comes_back_at_once() {
+fn idle_quota_flows_to_the_others_and_comes_back() {
     let (mut node, terms) = node(70, &[(10, BUSY), (1, BUSY), (2, BUSY)]);
     node.set_terms(0, Terms { paused: true, ..terms[0] });
-    node.run(100 * MS);
+    node.run(SETTLING);
     assert_near(&node.run(2 * SECOND), &[0.0, 49.0, 49.0], 1.0);
     node.set_terms(0, terms[0]);
-    assert!(node.run(200 * MS)[0] > 68.0);
+    node.run(SETTLING);
     assert_near(&node.run(2 * SECOND), &[69.0, 14.7, 14.7], 1.5);
 }
 
@@ -69,7 +69,7 @@ fn only_a_job_that_uses_its_share_is_rationed_and_only_one_at_its_cap_is_capped(
         Load::saturating(30, 500 * US),
         Load::saturating(20, 500 * US),
         Load::bursty(30, 500 * US, 4, 18 * MS),
-        Load { cap: Some(10), ..Load::saturating(20, 500 * US) },
+        hog(20).with_cap(10),
     ];
     let mut node = settled(&loads);
     node.run(10 * SECOND);

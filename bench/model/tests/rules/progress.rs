@@ -1,17 +1,16 @@
 //! Kernels that spin until a launch that the scheduler may be holding.
 
-use gpool_scheduler::*;
+use gpool_wire::page::Permit;
 
-use crate::model::{Load, Node};
-use crate::{MS, US, assert_near};
+use super::*;
+
+fn node(loads: &[Load]) -> Node {
+    Node::new(Hardware::default(), loads)
+}
 
 /// A rank whose steps are 10 ms of kernels and then a meeting.
 fn rank(percent: u32) -> Load {
     Load { meets: true, ..Load::bursty(percent, 500 * US, 20, 0) }
-}
-
-fn hog(percent: u32) -> Load {
-    Load::saturating(percent, 500 * US)
 }
 
 /// Runs the GPUs side by side for 10 s. A pair of ranks, each a GPU and a process, meets when both
@@ -43,7 +42,7 @@ fn two_jobs_on_two_gpus_both_step_even_when_each_is_favoured_on_one() {
     // Half of the steps that each one's smaller share has time for.
     for (shares, least) in [([[30, 70], [30, 70]], [15.0, 35.0]), ([[10, 90], [90, 10]], [5.0; 2])]
     {
-        let mut gpus = shares.map(|shares| Node::new(&shares.map(rank)));
+        let mut gpus = shares.map(|shares| node(&shares.map(rank)));
         // Out of step, as real ones are.
         gpus[1].run(7 * MS);
         let (steps, _) = run(&mut gpus, &[[(0, 0), (1, 0)], [(0, 1), (1, 1)]]);
@@ -53,7 +52,7 @@ fn two_jobs_on_two_gpus_both_step_even_when_each_is_favoured_on_one() {
 
 #[test]
 fn a_rank_on_an_idle_gpu_does_not_free_its_peer_from_its_share() {
-    let mut gpus = [Node::new(&[rank(30)]), Node::new(&[rank(30), hog(70)])];
+    let mut gpus = [node(&[rank(30)]), node(&[rank(30), hog(70)])];
     let (steps, got) = run(&mut gpus, &[[(0, 0), (1, 0)]]);
     assert_near(&got[1], &[30.0, 69.0], 2.0);
     assert!(steps[0] > 25.0, "{steps:?}");
@@ -62,8 +61,8 @@ fn a_rank_on_an_idle_gpu_does_not_free_its_peer_from_its_share() {
 #[test]
 fn two_ranks_on_one_gpu_step_within_a_share_or_a_cap() {
     let ranks = Load { processes: 2, ..rank(30) };
-    for loads in [&[ranks, hog(70)][..], &[Load { cap: Some(30), ..ranks }]] {
-        let (steps, got) = run(&mut [Node::new(loads)], &[[(0, 0), (0, 1)]]);
+    for loads in [&[ranks.clone(), hog(70)][..], &[ranks.clone().with_cap(30)]] {
+        let (steps, got) = run(&mut [node(loads)], &[[(0, 0), (0, 1)]]);
         assert_near(&got[0][..1], &[30.0], 2.0);
         assert!(steps[0] > 7.5, "{steps:?}");
     }
@@ -73,19 +72,25 @@ fn two_ranks_on_one_gpu_step_within_a_share_or_a_cap() {
 /// launches and releases it.
 #[test]
 fn a_kernel_that_never_ends_leaves_its_job_free_to_launch_unless_it_is_paused() {
-    let spinner = Load { burst: 1, cap: Some(5), ..rank(5) };
-    let mut gpus = [Node::new(&[spinner, hog(95)])];
+    let spinner = Load { meets: true, ..Load::bursty(5, 500 * US, 1, 0) }.with_cap(5);
+    let mut gpus = [node(&[spinner.clone(), hog(95)])];
     let (_, got) = run(&mut gpus, &[]);
     // Nothing can take the hardware's turns from it, and the neighbour has all of the others.
     assert_near(&got[0], &[48.8, 48.8], 0.5);
 
     let [node] = &mut gpus;
-    let token = |node: &Node| {
-        let stall = node.scheduler.stall(JobId(0));
-        node.scheduler.grant(JobId(0), stall).unwrap().token
-    };
-    assert!(token(node) > 0);
-    node.set_terms(0, Terms { paused: true, ..spinner.terms() });
+    assert_eq!(node.page(0).gate.permit(), Permit::Launch);
+    node.set_terms(0, Terms { paused: true, ..spinner.terms });
     node.run(MS);
-    assert_eq!(token(node), 0);
+    assert_eq!(node.page(0).gate.permit(), Permit::Stop);
+}
+
+#[test]
+fn long_work_is_not_taken_for_stuck() {
+    let mut node = settled(&[Load::bursty(30, 300 * MS, 1, 0), hog(70)]);
+    node.run(5 * SECOND);
+    for _ in 0..100 {
+        node.run(50 * MS);
+        assert_eq!(node.scheduler.stall(JobId(0)), Stall::None);
+    }
 }
