@@ -81,34 +81,35 @@ impl Keeper {
             // Work that comes after this is either seen below, or clears it.
             self.resting.store((now >= rests_at).into(), SeqCst);
             self.in_driver.store(1, SeqCst);
-            let is_busy = !self.stopped.load(SeqCst) && self.look(process, chores);
+            let period = (!self.stopped.load(SeqCst)).then(|| self.look(process, chores)).flatten();
             self.in_driver.store(0, SeqCst);
             if self.stopped.load(SeqCst) {
                 return;
-            } else if is_busy {
+            } else if period.is_some() {
                 self.resting.store(0, SeqCst);
                 rests_at = now + CHORES;
             }
             sys::wait(&self.resting, 1, chores_at.saturating_sub(now));
             if self.resting.load(SeqCst) == 0 {
                 rests_at = rests_at.max(now + 2 * REPORT_PERIOD);
-                std::thread::sleep(Duration::from_nanos(REPORT_PERIOD));
+                std::thread::sleep(Duration::from_nanos(period.unwrap_or(REPORT_PERIOD)));
             }
         }
     }
 
-    /// Says whether there was anything to report.
-    fn look(&self, process: &'static Process, chores: bool) -> bool {
-        let mut is_busy = false;
+    /// Says how soon to look again, if there was anything to report.
+    fn look(&self, process: &'static Process, chores: bool) -> Option<Nanos> {
+        let mut soonest = None;
         for gpu in process.gpus() {
-            let mut meter = lock(&gpu.meter);
-            is_busy |= !meter.is_idle();
-            meter.look(gpu.session.seat());
+            let (seat, mut meter) = (gpu.session.seat(), lock(&gpu.meter));
+            let period = (!meter.is_idle()).then(|| meter.period(seat));
+            soonest = soonest.into_iter().chain(period).min();
+            meter.look(seat);
         }
         if chores {
             driver::relaxed(|| pools::refresh(process));
         }
-        is_busy
+        soonest
     }
 }
 

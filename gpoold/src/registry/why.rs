@@ -101,9 +101,7 @@ fn verdict(time: Total, priority: Priority, has_company: bool) -> (&'static str,
             "background"
         }
         () if held_back >= LITTLE && 2 * time.rationed >= time.wanted => "sharing",
-        () if held_back >= LITTLE && has_company && held_back > submitting_nothing => {
-            "taking_turns"
-        }
+        () if held_back >= LITTLE && has_company => "taking_turns",
         () if submitting_nothing >= LITTLE || held_back >= LITTLE => "own_input",
         () => "unhindered",
     };
@@ -128,7 +126,7 @@ mod tests {
             ([20, 40, 0, 35], "sharing"),
             ([30, 100, 60, 30], "at_cap"),
             ([10, 12, 0, 0], "own_input"),
-            ([10, 30, 0, 2], "own_input"),
+            ([10, 30, 0, 2], "taking_turns"),
             ([25, 70, 0, 2], "taking_turns"),
         ] {
             assert_eq!(judge(percents, Priority::Normal), expected, "{percents:?}");
