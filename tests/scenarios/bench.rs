@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::{Node, eventually};
+use crate::harness::Node;
 
 const BRIEFLY: &str = "gpoolctl bench --for 300ms --warm-up 50ms";
 
@@ -203,11 +203,8 @@ fn a_replays_own_account_agrees_with_its_trace_and_the_gpus_record() {
 fn no_route_buys_time() {
     let node = Node::alone();
     let hog = node.burn("--share 70%", "");
-    for route in ["--graphs", "--streams 8", "--kernel 20usx2,3ms,100us,800us", "--queue 2s"] {
+    for route in ["--graphs", "--streams 8", "--kernel 20usx2,3ms,100us,800us", "--queue 300ms"] {
         let job = node.burn("--share 30%", route);
-        eventually(
-            || node.split(&[&job, &hog]),
-            |got| (got[0] - 30.0).abs() < 3.0 && got[1] > 66.0,
-        );
+        node.expect_split(&[(&job, 29.5), (&hog, 69.0)], 3.0);
     }
 }

@@ -22,6 +22,12 @@ const PERIOD: (Nanos, u32) = (2 * SECOND, 256);
 /// Less than any switch of context takes.
 const SWITCH: Nanos = 10 * MICROSECOND;
 
+/// What a token pays for a kind's first launch.
+const FIRST_GUESS: Nanos = 250 * MICROSECOND;
+
+/// No launch is free.
+const LEAST: Nanos = MICROSECOND;
+
 /// How much of a probe's time may have been another context's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Company {
@@ -32,11 +38,6 @@ pub enum Company {
     /// It was launched on an idle stream, so it may have waited for a switch, or for a whole turn.
     Ahead,
 }
-
-const FIRST_GUESS: Nanos = 250 * MICROSECOND;
-
-/// No launch is free.
-const LEAST: Nanos = MICROSECOND;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Estimate {
@@ -115,41 +116,7 @@ impl Estimates {
             self.switch =
                 if added > self.switch { self.switch + LEAST } else { self.switch - LEAST };
         }
-        let (it, took) = (self.history(kind), took.max(LEAST));
-        if now >= it.period.0 + PERIOD.0 && it.period.1 >= PERIOD.1 {
-            (it.shortest, it.period) = ([it.shortest[1], None], (now, 0));
-        }
-        it.period.1 = it.period.1.saturating_add(if company == Company::Ahead { 1 } else { 16 });
-        it.measurements = it.measurements.saturating_add(1);
-        let before = it.shortest.into_iter().flatten().min();
-        it.shortest[1] = Some(it.shortest[1].map_or(took, |shortest| shortest.min(took)));
-        let shortest = before.map_or(took, |before| before.min(took));
-        let longest = |company| match company {
-            Company::Absent => Nanos::MAX,
-            // An interruption takes two switches and some work.
-            Company::Interrupting => shortest + shortest / 8 + 8 * SWITCH,
-            Company::Ahead => shortest + shortest / 8 + SWITCH,
-        };
-        let is_refuted =
-            it.mean > longest(company) && (!it.is_sure || it.mean > longest(Company::Interrupting));
-        if is_refuted || it.mean < shortest {
-            (it.mean, it.believed, it.is_sure) = (shortest, 0, false);
-        }
-        if company != Company::Ahead {
-            it.raw_mean = (it.raw_mean.max(it.mean) * 15 + took) / 16;
-            it.rejected += (f64::from(took > longest(company)) - it.rejected) / 16.0;
-        }
-        if took <= longest(company) {
-            it.believed = it.believed.saturating_add(1);
-            let weight = Nanos::from(it.believed.min(8));
-            it.mean = (it.mean * (weight - 1) + took) / weight;
-            it.is_sure = match company {
-                Company::Absent => true,
-                _ if took >= TURN / 2 => false,
-                Company::Interrupting => true,
-                Company::Ahead => it.is_sure || took < 4 * SWITCH,
-            };
-        }
+        self.history(kind).add(now, took.max(LEAST), company);
     }
 
     fn history(&mut self, kind: Kind) -> &mut History {
@@ -157,6 +124,46 @@ impl Estimates {
             self.kinds.clear();
         }
         self.kinds.entry(kind).or_default()
+    }
+}
+
+impl History {
+    fn add(&mut self, now: Nanos, took: Nanos, company: Company) {
+        if now >= self.period.0 + PERIOD.0 && self.period.1 >= PERIOD.1 {
+            (self.shortest, self.period) = ([self.shortest[1], None], (now, 0));
+        }
+        self.period.1 =
+            self.period.1.saturating_add(if company == Company::Ahead { 1 } else { 16 });
+        self.measurements = self.measurements.saturating_add(1);
+        let before = self.shortest.into_iter().flatten().min();
+        self.shortest[1] = Some(self.shortest[1].map_or(took, |shortest| shortest.min(took)));
+        let shortest = before.map_or(took, |before| before.min(took));
+        let longest = |company| match company {
+            Company::Absent => Nanos::MAX,
+            // An interruption takes two switches and some work.
+            Company::Interrupting => shortest + shortest / 8 + 8 * SWITCH,
+            Company::Ahead => shortest + shortest / 8 + SWITCH,
+        };
+        let is_refuted = self.mean > longest(company)
+            && (!self.is_sure || self.mean > longest(Company::Interrupting));
+        if is_refuted || self.mean < shortest {
+            (self.mean, self.believed, self.is_sure) = (shortest, 0, false);
+        }
+        if company != Company::Ahead {
+            self.raw_mean = (self.raw_mean.max(self.mean) * 15 + took) / 16;
+            self.rejected += (f64::from(took > longest(company)) - self.rejected) / 16.0;
+        }
+        if took <= longest(company) {
+            self.believed = self.believed.saturating_add(1);
+            let weight = Nanos::from(self.believed.min(8));
+            self.mean = (self.mean * (weight - 1) + took) / weight;
+            self.is_sure = match company {
+                Company::Absent => true,
+                _ if took >= TURN / 2 => false,
+                Company::Interrupting => true,
+                Company::Ahead => self.is_sure || took < 4 * SWITCH,
+            };
+        }
     }
 }
 

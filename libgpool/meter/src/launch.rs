@@ -15,9 +15,6 @@ const DOUBLING: usize = 5;
 /// The most first probes in flight. Half of them are kept for kinds that have never been measured.
 const MOST_FIRST_PROBES: usize = 24;
 
-/// An unmeasured launch adds no time to a batch, so it ends one that has this many.
-const MOST_UNMEASURED: u64 = 64;
-
 /// A marker on an idle stream says what time it is on the GPU, well enough for a long probe for this long.
 const CLOCK_LASTS: Nanos = 10 * TICK;
 
@@ -60,102 +57,93 @@ impl Meter {
     fn count(&mut self, id: StreamId, kind: Kind, stalls: bool, host: &impl Host) -> Option<Step> {
         let (now, order, estimate) = (host.now(), host.slot().order(), self.estimates.get(kind));
         let size = self.batch_size(order);
-        let is_long = estimate.time >= size / 2;
-        // At random, so that no rhythm in the job's launches hides a kind from the probes.
-        let (limit, is_drawn) =
-            (self.random.u64(size / 2..=size.saturating_add(size / 2)), self.random.u8(..4) == 0);
-        let (has_room, is_due) = (
-            self.first_probes < MOST_FIRST_PROBES / if estimate.time == 0 { 1 } else { 2 },
-            now >= self.probed_at + TICK,
-        );
-        let has_clock = now < self.marked_at + CLOCK_LASTS;
-
         let stream = self.stream(id)?;
-        let open = stream.open();
-        if open.is_none() {
+        if stream.open().is_none() {
             (stream.limit, stream.thread) = (stream.limit.min(2 * size), host.thread());
         }
-        let (expected, launches) = open.map_or((0, 0), |open| (open.expected, open.launches));
-        let is_full = expected + estimate.time >= stream.limit
-            || estimate.time == 0 && launches >= MOST_UNMEASURED;
-        let is_marked = stream.is_marked;
-        let is_probe = is_marked
-            || match estimate.is_settled {
-                _ if stalls => false,
-                true => is_long || is_full && (is_due || is_drawn),
-                false => has_room,
-            };
-        // A short probe needs an event just before it, to be timed by the GPU's clock alone.
-        let follows_event = open.is_none() && !stream.is_stalled;
-        let is_timed = stream.closed.back().is_some_and(|last| last.end != End::Assumed);
-        if is_probe && !(follows_event && (is_marked || is_timed || is_long && has_clock)) {
-            let entry = stream.take_or_new(now);
-            stream.is_marked = true;
+        let (is_full, is_marked) = (stream.is_filled_by(estimate.time), stream.is_marked);
+        let is_probe = is_marked || !stalls && self.is_worth_a_probe(now, estimate, size, is_full);
+        if is_probe && !self.has_start_event(id, now, estimate.time >= size / 2)? {
             self.marked_at = now;
-            if let Some(recording) = self.push(id, entry, host) {
+            let stream = self.stream(id)?;
+            let marker = stream.take_or_new(now);
+            stream.is_marked = true;
+            if let Some(recording) = self.push(id, marker, host) {
                 return Some(Step::Record(recording));
             }
         }
 
+        // An open job pays for nothing, and its batch need only show that it has a guess in it.
+        let is_bounded = !host.gate().is_open();
+        let guess = if is_bounded { estimate.guess } else { estimate.guess.min(1) };
+        // At random, so that no rhythm in the job's launches hides a kind from the probes.
+        let next_limit = self.random.u64(size / 2..=size + size / 2);
         let stream = self.stream(id)?;
-        let old_limit = stream.limit;
+        let limit = stream.limit;
         let mut entry = stream.take_or_new(now);
         let before = entry.pace(order.scale);
-        entry.expected = entry.expected.saturating_add(estimate.time);
-        entry.guessed = entry.guessed.saturating_add(if host.gate().is_open() {
-            estimate.guess.min(1)
-        } else {
-            estimate.guess
-        });
-        entry.launches += 1;
-        entry.is_unsure |= !estimate.is_sure;
-        entry.stalls |= stalls;
+        entry.add(Estimate { guess, ..estimate }, stalls);
         stream.is_marked = false;
         let recording = if is_probe || is_full {
-            entry.probe = Some(kind).filter(|_| is_probe);
+            stream.limit = next_limit;
+            entry.probe = is_probe.then_some(kind);
             entry.is_first_probe = is_probe && !estimate.is_settled;
-            stream.limit = limit;
             self.push(id, entry, host)
         } else {
-            stream.put_open(
-                entry,
-                if is_full { entry.expected.saturating_add(limit) } else { old_limit },
-            );
+            stream.put_open(entry, limit);
             None
         };
-        if estimate.time == 0 {
-            self.estimates.launch_unmeasured(kind, !host.gate().is_open());
+
+        if is_probe {
+            self.probed_at = now;
         }
-        self.note_launch(kind, estimate, stalls, is_probe.then_some(now));
-        self.spend(entry.pace(order.scale) - before, host);
+        if estimate.time == 0 {
+            self.estimates.launch_unmeasured(kind, is_bounded);
+        }
+        self.table.set(kind, (estimate.is_settled && !stalls).then_some(estimate.time));
+        self.waits.launched();
+        if is_bounded {
+            let time = entry.pace(order.scale) - before;
+            host.slot().add_in_flight(time);
+            host.gate().spend(time);
+        }
         let follows_first_launch = estimate.is_first;
         Some(Step::Launch(recording.map(|it| Recording { follows_first_launch, ..it })))
     }
 
     /// In expected time.
     fn batch_size(&self, order: Order) -> Nanos {
-        let size = order.batch as f64 / order.scale
-            * (self.closed.saturating_sub(2 * self.first_probes) as f64 / DOUBLING as f64).exp2();
+        let in_flight = self.closed.saturating_sub(2 * self.first_probes);
+        let size = order.batch as f64 / order.scale * (in_flight as f64 / DOUBLING as f64).exp2();
         (size as Nanos).min(Nanos::MAX / 4)
     }
 
-    fn note_launch(
+    /// The launch that fills a batch is likely to be of a kind that takes much of the job's time.
+    fn is_worth_a_probe(
         &mut self,
-        kind: Kind,
+        now: Nanos,
         estimate: Estimate,
-        stalls: bool,
-        probed_at: Option<Nanos>,
-    ) {
-        self.probed_at = probed_at.unwrap_or(self.probed_at);
-        self.table.set(kind, Some(estimate.time).filter(|_| estimate.is_settled && !stalls));
+        size: Nanos,
+        is_full: bool,
+    ) -> bool {
+        if !estimate.is_settled {
+            return self.first_probes < MOST_FIRST_PROBES / if estimate.time == 0 { 1 } else { 2 };
+        }
+        estimate.time >= size / 2
+            || is_full && (now >= self.probed_at + TICK || self.random.u8(..4) == 0)
     }
 
-    fn spend(&mut self, time: Nanos, host: &impl Host) {
-        self.waits.launched();
-        if !host.gate().is_open() {
-            host.slot().add_in_flight(time);
-            host.gate().spend(time);
-        }
+    /// Whether a probe could be timed from the stream's last event. A long one can be timed from the host's
+    /// clock too.
+    fn has_start_event(&mut self, id: StreamId, now: Nanos, is_long: bool) -> Option<bool> {
+        let has_clock = is_long && now < self.marked_at + CLOCK_LASTS;
+        let stream = self.stream(id)?;
+        let is_queued = stream.closed.back().is_some_and(|last| last.end != End::Assumed);
+        Some(
+            stream.open().is_none()
+                && !stream.is_stalled
+                && (stream.is_marked || is_queued || has_clock),
+        )
     }
 
     /// `at` is a time between the launch, if there was one, and the event. `succeeded` is of both.
@@ -167,7 +155,9 @@ impl Meter {
         (entry.end, entry.pending_at) = (End::Event(event), at);
         if follows_first_launch && at > entry.closed_at + LAUNCH_CALL {
             // The driver loaded its module inside the call, and the GPU had nothing to do meanwhile.
+            // Or else the call blocked until the kernel had run, so there is nothing to learn from it.
             (entry.opened_at, entry.closed_at) = (at - LAUNCH_CALL, at - LAUNCH_CALL);
+            entry.probe = None;
         }
         if !succeeded {
             (entry.end, entry.guessed, entry.probe) = (End::Assumed, 0, None);

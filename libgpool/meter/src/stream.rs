@@ -5,7 +5,11 @@ use std::collections::VecDeque;
 use gpool_wire::sys::Nanos;
 use gpool_wire::time::{Batch, TURN};
 
-use crate::{Counter, EventId, Kind, StreamId};
+use crate::estimates::Estimate;
+use crate::{ContextId, Counter, EventId, Kind, StreamId};
+
+/// An unmeasured launch adds no time to a batch, so it fills one that has this many.
+const MOST_UNMEASURED: u64 = 64;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum End {
@@ -40,6 +44,14 @@ pub struct Entry {
 }
 
 impl Entry {
+    pub fn add(&mut self, launch: Estimate, stalls: bool) {
+        self.expected = self.expected.saturating_add(launch.time);
+        self.guessed = self.guessed.saturating_add(launch.guess);
+        self.launches += 1;
+        self.is_unsure |= !launch.is_sure;
+        self.stalls |= stalls;
+    }
+
     /// `ready` is when the stream's earlier work ended.
     pub fn batch(&self, ready: Nanos, end: Nanos) -> Batch {
         let start = self.opened_at.max(ready).min(end);
@@ -68,7 +80,7 @@ impl Entry {
 pub struct Stream {
     /// `None` once the application has destroyed it, since its handle may then mean another.
     pub id: Option<StreamId>,
-    pub context: crate::ContextId,
+    pub context: ContextId,
     pub counter: &'static Counter,
     pub closed: VecDeque<Entry>,
     /// Its expected time is in the counter.
@@ -106,6 +118,11 @@ impl Stream {
             launches: self.counter.launches(),
             ..entry
         })
+    }
+
+    pub fn is_filled_by(&self, time: Nanos) -> bool {
+        self.counter.total() + time >= self.limit
+            || time == 0 && self.counter.launches() >= MOST_UNMEASURED
     }
 
     /// The open batch, or else a new one.

@@ -5,6 +5,7 @@ use gpool_wire::page::{HEARTBEAT_TIMEOUT, Permit};
 use gpool_wire::sys::{MICROSECOND, Nanos};
 use gpool_wire::time::{Cause, Order, REPORT_PERIOD, Report, TICK, Wait};
 
+use crate::stream::Stream;
 use crate::{Host, Kind, Meter, Recording, StreamId};
 
 /// A gap that is too short for another job to use, given the two switches of context.
@@ -67,7 +68,7 @@ impl Meter {
         named: Option<StreamId>,
         host: &impl Host,
     ) -> Option<Recording> {
-        let is_own = |stream: &&crate::stream::Stream| {
+        let is_own = |stream: &&Stream| {
             stream.open().is_some() && (stream.thread == host.thread() || stream.id == named)
         };
         let id = self.streams.iter().find(is_own)?.id?;

@@ -114,6 +114,7 @@ fn no_batch_is_missing_from_both_the_activity_and_the_ring() {
             seen_at: start,
             running,
             in_flight: expected,
+            oldest: Some(start),
             busy_until: end,
             is_waiting: true,
         };

@@ -7,7 +7,7 @@ use crate::sys::atomic::AtomicU64;
 use crate::time::{Activity, Batch, Cause, Order, Report, Wait};
 
 /// How many reports a process can make before the daemon reads them.
-pub const RING: usize = if cfg!(loom) { 2 } else { 512 };
+pub const RING: usize = if cfg!(loom) { 2 } else { 256 };
 
 #[repr(C, align(128))]
 #[cfg_attr(loom, derive(Default))]

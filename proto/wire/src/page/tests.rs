@@ -44,7 +44,7 @@ fn the_layout_is_that_of_its_version() {
         ($type:ty: $($field:ident)*) => { [$(offset_of!($type, $field),)* size_of::<$type>()] };
     }
     assert_eq!(VERSION, 2);
-    assert_eq!(offsets!(Page: gate memory slots), [0, 128, 33_024, 10_584_320]);
+    assert_eq!(offsets!(Page: gate memory slots), [0, 128, 33_024, 5_341_440]);
     assert_eq!(
         offsets!(Memory: limit room absent context asked answered slots_used peak refused room_fence refusals refused_by holdings),
         [0, 8, 16, 24, 32, 36, 40, 44, 48, 52, 56, 60, 64, 32_896]
@@ -61,7 +61,7 @@ fn the_layout_is_that_of_its_version() {
     gate.spend(3);
     (0..2).for_each(|_| gate.wake());
     gate.wait(0, 0);
-    assert_eq!(first_words(gate), [1 | 2 << 32, 1, 3, 4, 5, 6]);
+    assert_eq!(first_words(gate), [1 | 2 << 32, 0, 3, 4, 5, 6]);
 
     slot.set_order(Order {
         batch: 1,
@@ -77,6 +77,7 @@ fn the_layout_is_that_of_its_version() {
         seen_at: 7,
         running: Some((8, 9)),
         in_flight: 10,
+        oldest: Some(12),
         busy_until: 11,
         is_waiting: true,
     });
@@ -85,7 +86,7 @@ fn the_layout_is_that_of_its_version() {
     slot.push(Report::Wait(Wait { start: 30, end: 31, cause: Cause::Share }));
     assert_eq!(
         first_words(slot),
-        [1, 2, 3, 4, 5, 6, 2, 1, 7, 8, 9, 10, 11, 1, 2, 1, 21, 23, 22, 24, 5, 30, 31]
+        [1, 2, 3, 4, 5, 6, 2, 1, 7, 8, 9, 10, 12, 11, 1, 2, 1, 21, 23, 22, 24, 5, 30, 31]
     );
 }
 
