@@ -36,6 +36,11 @@ impl Bound {
         self.bucket.rate = due * MARGIN;
     }
 
+    /// Of an idle job, which has this share.
+    pub fn renew(&mut self, now: Nanos, share: f64) {
+        (self.bucket.rate, self.needed_at) = (share, now);
+    }
+
     /// Whether to keep it, given whether the job wants more than its due in the long run.
     pub fn review(&mut self, now: Nanos, is_heavy: bool) -> bool {
         if is_heavy && !self.bucket.is_full() {
@@ -56,7 +61,7 @@ impl Bound {
         self.overrun = (self.overrun - self.bucket.rate * passed as f64).max(launched + kept);
         self.bucket.limit_debt(self.overrun + self.bucket.rate * LONGEST_REPAYMENT as f64);
         self.bucket.fill(passed, work);
-        let is_spare = self.bucket.is_full() && work.in_flight > 0.0;
+        let is_spare = self.bucket.token() > 0 && work.in_flight > 0.0;
         self.spare_for = if is_spare { self.spare_for + passed } else { 0 };
     }
 

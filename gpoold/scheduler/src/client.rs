@@ -18,17 +18,13 @@ pub struct Client {
     pub order: Order,
     /// When its work last ended, or it last had none.
     moved_at: Nanos,
-    /// When it joined, or last reported a batch.
+    /// When it last reported a batch.
     pub reported_at: Nanos,
     /// Whether the process has gone, and only its last reports remain to be charged.
     pub has_ended: bool,
 }
 
 impl Client {
-    pub fn new(now: Nanos) -> Self {
-        Self { reported_at: now, ..Self::default() }
-    }
-
     /// All time before `settled` has been charged.
     pub fn read(&mut self, now: Nanos, settled: Nanos, slot: &Slot) {
         let activity = slot.activity();
@@ -64,7 +60,9 @@ impl Client {
 
     pub fn stall(&self, now: Nanos, busy: u64, debt: Nanos) -> Stall {
         let Activity { seen_at, running, in_flight, .. } = self.heard(now);
-        let waited = if in_flight > 0 { seen_at.saturating_sub(self.moved_at) } else { 0 };
+        // Work on its other streams may go on ending while one of them is stuck.
+        let since = running.map_or(self.moved_at, |(since, _)| since);
+        let waited = if in_flight > 0 { seen_at.saturating_sub(since) } else { 0 };
         Stall::of(waited, running.map_or(0, |(_, expected)| expected), busy, debt)
     }
 

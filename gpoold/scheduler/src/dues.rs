@@ -15,10 +15,47 @@ const TOLERANCE: f64 = 0.007;
 /// The same for a job that wants no more than its due. Its last few points are the dearest to get.
 const LIGHT_TOLERANCE: f64 = 0.03;
 
+/// A job with this demand keeps the GPU busy.
+const BUSY: f64 = 0.9;
+
 impl Job {
+    /// Whether this job would be owed time if `other` began to keep the GPU busy too.
+    fn would_be_owed_by(&self, other: &Self, now: Nanos) -> bool {
+        !self.is_idle(now) && self.demand() > BUSY && self.terms.weight > other.terms.weight
+    }
+
     /// Whether its share sets its pace.
     pub fn is_rationed(&self) -> bool {
         self.demand() > self.due + LIGHT_TOLERANCE
+    }
+}
+
+/// Work that has been queued cannot be taken back, and a job can queue seconds of it before its first review.
+/// So an idle job starts out bounded if it has a smaller share than a busy one. If it then wants little, it is
+/// soon opened.
+pub fn bound_idle_jobs(now: Nanos, jobs: &mut [&mut Job]) {
+    for index in 0..jobs.len() {
+        let job = &*jobs[index];
+        if !job.is_idle(now) || job.outranked.is_some() {
+            continue;
+        }
+        let is_bounded =
+            !job.terms.is_exempt && jobs.iter().any(|it| it.would_be_owed_by(job, now));
+        let job = &mut *jobs[index];
+        if is_bounded {
+            job.bound.get_or_insert(Bound::new(now)).renew(now, job.terms.weight.fraction());
+        } else {
+            job.bound = None;
+        }
+    }
+}
+
+/// An idle job has begun to launch.
+pub fn note_return(now: Nanos, jobs: &mut [&mut Job], index: usize) {
+    for other in 0..jobs.len() {
+        if jobs[index].is_over_its_due() && jobs[other].would_be_owed_by(jobs[index], now) {
+            jobs[other].owed.get_or_insert(1.0);
+        }
     }
 }
 
@@ -37,12 +74,21 @@ pub fn review(now: Nanos, jobs: &mut [&mut Job], wasted: f64) {
         (job.recent.used(), if is_left_short { job.recent.used() } else { job.recent.demand() })
     };
     let rates = dues(jobs, claim, wasted);
+    let capacity: f64 = rates.iter().sum();
+    let weights: f64 =
+        jobs.iter().filter(|job| !job.is_background()).map(|job| job.terms.weight.fraction()).sum();
     for ((job, lasting_due), rate) in jobs.iter_mut().zip(lasting_dues).zip(rates) {
+        if job.is_idle(now) && job.outranked.is_none() {
+            continue;
+        }
         let is_another_owed = owed > usize::from(job.owed.is_some());
         review_bound(now, job, lasting_due, is_another_owed);
+        // A job that wants little just now must still find its share waiting when it wants more.
+        let share = job.terms.weight.fraction() / weights.max(1.0) * capacity;
+        let rate = if job.outranked.is_some() { rate } else { rate.max(share) };
         job.bound.iter_mut().for_each(|bound| bound.set_due(rate));
     }
-    if !jobs.iter().any(|job| job.is_over_its_due()) {
+    if !jobs.iter().any(|job| job.is_over_its_due() && !job.is_idle(now)) {
         jobs.iter_mut().for_each(|job| job.owed = None);
     }
 }
@@ -63,7 +109,7 @@ fn review_owed(now: Nanos, job: &mut Job, lasting_due: f64) {
 
 fn review_bound(now: Nanos, job: &mut Job, lasting_due: f64, is_another_owed: bool) {
     // A job that wants little in the long run is left alone in its bursts.
-    let is_heavy = job.lasting.demand() > lasting_due + TOLERANCE;
+    let is_heavy = job.lasting.demand().min(job.ceiling()) > lasting_due + TOLERANCE;
     let is_too_much = match &mut job.bound {
         Some(bound) => bound.review(now, is_heavy),
         None => {

@@ -168,6 +168,7 @@ impl Job {
         self.bound.iter_mut().for_each(|bound| bound.fill(passed, work, self.stall != Stall::None));
     }
 
+    /// A job is idle until it first launches.
     pub fn is_idle(&self, now: Nanos) -> bool {
         self.active_at.is_none_or(|at| now >= at + IDLE)
     }

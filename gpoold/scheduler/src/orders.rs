@@ -59,7 +59,10 @@ impl Orders {
     /// `window` is that of the jobs that are over their dues.
     pub fn write(&mut self, now: Nanos, jobs: &mut [&mut Job], window: Nanos) {
         let active = jobs.iter().filter(|job| !job.is_idle(now));
-        let processes: usize = active.clone().map(|job| job.clients.len()).sum();
+        // A process that has only just joined may be about to launch.
+        let may_launch = |job: &Job| !job.is_idle(now) || job.active_at.is_none();
+        let processes: usize =
+            jobs.iter().filter(|job| may_launch(job)).map(|job| job.clients.len()).sum();
         let lowest = active.filter(|job| job.outranked.is_some()).map(|job| job.rank()).min();
         let has_priority = |job: &Job| lowest.is_some_and(|lowest| job.rank() > lowest);
         let goes_first = |job: &Job| has_priority(job) || job.owed.is_some();
@@ -80,7 +83,7 @@ impl Orders {
         let in_line = in_line(now, jobs);
         for (index, job) in jobs.iter_mut().enumerate() {
             let (is_alone, own_window) =
-                (processes <= usize::from(!job.is_idle(now)), job.outranked.unwrap_or(window));
+                (processes <= usize::from(may_launch(job)), job.outranked.unwrap_or(window));
             let order = Order {
                 batch: match job.is_bounded() {
                     true => SHARED_BATCH.min(own_window),

@@ -61,7 +61,7 @@ impl Scheduler {
     /// Takes what a process has written to its slot.
     pub fn read(&mut self, now: Nanos, id: ClientId, slot: &Slot) {
         if let Some(job) = self.jobs.get_mut(&id.job) {
-            job.clients.entry(id.slot).or_insert_with(|| Client::new(now)).read(
+            job.clients.entry(id.slot).or_insert_with(Client::default).read(
                 now,
                 self.settled,
                 slot,
@@ -88,6 +88,7 @@ impl Scheduler {
             self.review_at = now + REVIEW - TICK / 2;
         }
         orders::rank(now, &mut jobs);
+        dues::bound_idle_jobs(now, &mut jobs);
         let passed = now.saturating_sub(self.polled_at);
         jobs.iter_mut().for_each(|job| job.fill_buckets(now, passed, self.settled));
         self.orders.write(now, &mut jobs, self.window.size());
@@ -136,17 +137,17 @@ impl Scheduler {
     fn note_activity(&mut self, now: Nanos) {
         let clients = self.jobs.values().flat_map(|job| job.clients.values());
         let busy = clients.filter(|client| client.heard(now).running.is_some()).count() as u64;
-        let mut has_any_returned = false;
-        for job in self.jobs.values_mut() {
-            job.note_stall(now, busy);
-            if job.clients.values().any(|it| it.is_active(now) || it.reported_at >= self.polled_at)
-            {
-                has_any_returned |= job.is_idle(now);
-                job.active_at = Some(now);
+        let mut jobs: Vec<_> = self.jobs.values_mut().collect();
+        for index in 0..jobs.len() {
+            jobs[index].note_stall(now, busy);
+            let is_active = |it: &Client| it.is_active(now) || it.reported_at > self.polled_at;
+            if jobs[index].clients.values().any(is_active) {
+                if jobs[index].is_idle(now) {
+                    dues::note_return(now, &mut jobs, index);
+                    self.arrived_at.get_or_insert(now);
+                }
+                jobs[index].active_at = Some(now);
             }
-        }
-        if has_any_returned {
-            self.arrived_at.get_or_insert(now);
         }
     }
 
@@ -184,6 +185,12 @@ impl Scheduler {
         self.waste.add_time(summary.length, summary.wasted);
         let gain = |job: &Job| Some(job.lasting.used().max(job.recent.used()) - job.owed?);
         let gain = self.jobs.values().filter_map(gain).sum();
-        self.window.adjust(&summary, self.jobs.values().any(Job::is_over_its_due).then_some(gain));
+        self.window.adjust(
+            &summary,
+            self.jobs
+                .values()
+                .any(|job| job.is_over_its_due() && !job.is_idle(now))
+                .then_some(gain),
+        );
     }
 }

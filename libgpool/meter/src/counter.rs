@@ -72,6 +72,10 @@ impl Counter {
         self.launches.load(Relaxed)
     }
 
+    pub(crate) fn lower_limit(&self, limit: Nanos) {
+        self.limit.fetch_min(limit, Relaxed);
+    }
+
     pub(crate) fn set(&self, total: Nanos, launches: u64, limit: Nanos) {
         self.launches.store(launches, Relaxed);
         self.total.store(total, Relaxed);

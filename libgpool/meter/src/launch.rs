@@ -112,7 +112,7 @@ impl Meter {
     }
 
     /// In expected time.
-    fn batch_size(&self, order: Order) -> Nanos {
+    pub(crate) fn batch_size(&self, order: Order) -> Nanos {
         let in_flight = self.closed.saturating_sub(2 * self.first_probes);
         let size = order.batch as f64 / order.scale * (in_flight as f64 / DOUBLING as f64).exp2();
         (size as Nanos).min(Nanos::MAX / 4)
@@ -133,17 +133,12 @@ impl Meter {
             || is_full && (now >= self.probed_at + TICK || self.random.u8(..4) == 0)
     }
 
-    /// Whether a probe could be timed from the stream's last event. A long one can be timed from the host's
+    /// Whether a probe could be timed from a marker just before it. A long one can be timed from the host's
     /// clock too.
     fn has_start_event(&mut self, id: StreamId, now: Nanos, is_long: bool) -> Option<bool> {
         let has_clock = is_long && now < self.marked_at + CLOCK_LASTS;
         let stream = self.stream(id)?;
-        let is_queued = stream.closed.back().is_some_and(|last| last.end != End::Assumed);
-        Some(
-            stream.open().is_none()
-                && !stream.is_stalled
-                && (stream.is_marked || is_queued || has_clock),
-        )
+        Some(stream.open().is_none() && !stream.is_stalled && (stream.is_marked || has_clock))
     }
 
     /// `at` is a time between the launch, if there was one, and the event. `succeeded` is of both.

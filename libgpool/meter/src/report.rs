@@ -20,6 +20,9 @@ impl Meter {
         let now = host.now();
         self.collect(host);
         self.report_waits(now, host);
+        // A batch that was opened behind a deep queue must not be left open when that has drained.
+        let size = self.batch_size(host.slot().order());
+        self.streams.iter_mut().for_each(|stream| stream.shorten(2 * size));
         let mut streams = std::mem::take(&mut self.streams);
         for stream in streams.iter_mut().filter(|stream| stream.closed.is_empty()) {
             let is_over = |open: &Entry| {
@@ -76,8 +79,9 @@ impl Meter {
         let (now, order) = (host.now(), host.slot().order());
         let entries = self.streams.iter().flat_map(Stream::entries).chain(self.orphaned);
         let in_flight = entries.map(|entry| entry.pace(order.scale)).fold(0, Nanos::saturating_add);
-        let running =
-            self.streams.iter().filter_map(Stream::running).min_by_key(|(since, _)| *since);
+        let running = self.streams.iter().filter_map(Stream::running);
+        let side_by_side = running.clone().count() as Nanos;
+        let running = running.min_by_key(|(since, _)| *since);
         // Others must not make way for work that is waiting for something else, or only guessed at.
         let pace = |entry: &Entry| entry.pace(order.scale) - entry.guessed;
         let moving =
@@ -86,7 +90,9 @@ impl Meter {
         let busy_until = ends_at.saturating_add(self.waits.continues_for(now));
         host.slot().publish(Activity {
             seen_at: self.seen_at,
-            running: running.map(|(since, entry)| (since, entry.longest(order.scale))),
+            running: running.map(|(since, entry)| {
+                (since, entry.longest(order.scale).saturating_mul(side_by_side))
+            }),
             in_flight,
             oldest: self
                 .streams

@@ -146,10 +146,15 @@ impl Stream {
         self.open = Some(entry);
     }
 
+    pub fn shorten(&mut self, limit: Nanos) {
+        self.limit = self.limit.min(limit);
+        self.counter.lower_limit(limit);
+    }
+
     /// The next launch goes to the meter, which notes the wait in its batch.
     pub fn stall(&mut self) {
         (self.is_stalled, self.is_marked) = (true, false);
-        self.counter.set(self.counter.total(), self.counter.launches(), 0);
+        self.counter.lower_limit(0);
     }
 
     pub fn entries(&self) -> impl Iterator<Item = Entry> {

@@ -39,6 +39,16 @@ fn what_was_queued_while_a_job_was_open_is_no_debt() {
 }
 
 #[test]
+fn a_newcomer_cannot_queue_its_way_past_a_busy_job() {
+    for kernel in [500 * US, 5 * MS] {
+        let mut node = settled(&[hog(70)]);
+        node.start(&Load::launching(30, [kernel]));
+        node.run(SETTLING);
+        assert_near(&node.run(2 * SECOND), &[69.0, 29.5], 2.5);
+    }
+}
+
+#[test]
 fn time_that_a_light_job_left_is_no_debt() {
     let mut node = settled(&[hog(40), Load::bursty(10, 20 * US, 1, MS)]);
     node.run(10 * SECOND);

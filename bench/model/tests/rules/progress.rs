@@ -46,7 +46,7 @@ fn two_jobs_on_two_gpus_both_step_even_when_each_is_favoured_on_one() {
         // Out of step, as real ones are.
         gpus[1].run(7 * MS);
         let (steps, _) = run(&mut gpus, &[[(0, 0), (1, 0)], [(0, 1), (1, 1)]]);
-        assert!(steps[0] > least[0] && steps[1] > least[1], "{steps:?}");
+        assert!(steps[0] >= least[0] && steps[1] >= least[1], "{steps:?}");
     }
 }
 

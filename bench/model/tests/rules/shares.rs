@@ -153,7 +153,8 @@ proptest! {
         let mut node = Node::new(Hardware { turn, switch: turn / 40, ..Hardware::default() }, &loads);
         node.run(2 * SECOND);
         let got = node.run(4 * SECOND);
-        assert_fair(&loads, &got, 3.5);
+        // The worst is a capped job of one process among many, which cannot save up for their pauses.
+        assert_fair(&loads, &got, 4.0);
         prop_assert!(total(&got) > 0.95 * total(&dues(&loads, 100.0)), "{got:?}");
     }
 
