@@ -5,7 +5,7 @@ use gpool_wire::time::{Activity, Order, REPORT_PERIOD, Report};
 
 use crate::average::Average;
 use crate::track::Track;
-use crate::{MOST_DEBT, Nanos, Stall};
+use crate::{MOST_DEBT, Nanos, SECOND, Stall};
 
 /// A process that has been silent for this long is stopped or frozen. Nobody waits for it.
 const SILENCE: Nanos = 3 * REPORT_PERIOD;
@@ -28,6 +28,11 @@ impl Client {
     /// All time before `settled` has been charged.
     pub fn read(&mut self, now: Nanos, settled: Nanos, slot: &Slot) {
         let activity = slot.activity();
+        // No shim reports on the future. Noise must not pass for a job that others make way for.
+        if activity.seen_at > now.saturating_add(SECOND) {
+            self.activity = Activity::default();
+            return;
+        }
         if self.activity.in_flight == 0 {
             self.moved_at = activity.seen_at;
         }
