@@ -54,7 +54,9 @@ fn every_export_of_nvidias_driver_is_hooked_or_harmless() {
     assert_eq!(&hooked & &harmless, BTreeSet::new());
 
     let real: BTreeSet<_> = DRIVERS.iter().flat_map(|driver| exports(fetched(driver))).collect();
-    assert_eq!(&real ^ &(&hooked | &harmless), BTreeSet::new());
+    // These came with CUDA 13.3, after the newest of the drivers.
+    let newer = ["cuStreamBeginRecaptureToGraph", "cuStreamBeginRecaptureToGraph_ptsz"];
+    assert_eq!(&real ^ &(&hooked | &harmless), newer.map(String::from).into());
 }
 
 #[test]
