@@ -56,12 +56,14 @@ impl Bound {
 
     /// What a job takes while its work `is_stalled` is no gap that others left.
     pub fn fill(&mut self, passed: Nanos, work: Outstanding, is_stalled: bool) {
-        let launched = if self.bucket.is_draining() { 0.0 } else { 2.0 * work.in_flight };
+        let launched = if self.bucket.is_draining() { 0.0 } else { work.in_flight };
         let kept = if is_stalled { self.bucket.debt() } else { 0.0 };
-        self.overrun = (self.overrun - self.bucket.rate * passed as f64).max(launched + kept);
+        self.overrun = (self.overrun - self.bucket.rate * passed as f64).max(2.0 * launched + kept);
         self.bucket.limit_debt(self.overrun + self.bucket.rate * LONGEST_REPAYMENT as f64);
         self.bucket.fill(passed, work);
-        let is_spare = self.bucket.token() > 0 && work.in_flight > 0.0;
+        // A job that never waits for its work spends its spare tokens on a longer queue.
+        let is_queued = launched > ROUND as f64 && self.bucket.balance() > -(ROUND as f64);
+        let is_spare = is_queued || self.bucket.token() > 0 && work.in_flight > 0.0;
         self.spare_for = if is_spare { self.spare_for + passed } else { 0 };
     }
 

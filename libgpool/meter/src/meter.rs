@@ -61,8 +61,15 @@ impl Meter {
 
     /// The stream is about to be made to wait for something other than the GPU.
     pub fn stall(&mut self, id: StreamId, host: &impl Host) -> Option<Recording> {
+        let launches = self.stream(id)?.open().map_or(0, |open| open.launches);
         let recording = self.close_if_worthwhile(id, host);
-        self.stream(id)?.stall();
+        let stream = self.stream(id)?;
+        stream.stall();
+        // A batch with a wait in it cannot be measured, so it ends with its first launch. That takes one
+        // more event, which the driver's queue cannot spare for every few launches.
+        if recording.is_some() && launches >= 8 {
+            stream.shorten(0);
+        }
         recording
     }
 

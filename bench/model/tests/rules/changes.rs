@@ -17,6 +17,17 @@ fn a_change_of_share_takes_half_a_second_at_most() {
 }
 
 #[test]
+fn a_job_that_never_waits_for_its_work_has_a_larger_share_as_soon() {
+    let mut node = settled(&[hog(80)]);
+    node.start(&Load::launching(20, [2 * MS]));
+    node.run(3 * SECOND);
+    let after = [hog(30), hog(70)];
+    (0..2).for_each(|job| node.set_terms(job, after[job].terms));
+    node.run(SETTLING);
+    assert_fair(&after, &node.run(SECOND), 2.0);
+}
+
+#[test]
 fn a_new_job_has_its_share_within_half_a_second() {
     for [first, second] in [[30, 70], [70, 30], [5, 95]] {
         let mut node = settled(&[hog(first)]);
